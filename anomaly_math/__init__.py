@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: neighbours, bounds and clustering. Nothing here knows about sites."""

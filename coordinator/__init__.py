@@ -1,0 +1,1 @@
+"""The coordinator half of each job, and the ZeroMQ client."""

@@ -1,0 +1,99 @@
+"""The one interface through which a coordinator half reaches its sites.
+
+Embedded sites, ZeroMQ and Spark each implement it.
+"""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from protocol.errors import JobLost
+from protocol.messages.base import Reply, ReplyT, Request
+
+ResultT = TypeVar("ResultT")
+Progress = Callable[[str], None]
+
+_ATTEMPTS = 4
+
+
+def silent(_line: str) -> None:
+    """The progress callback that shows nothing."""
+
+
+@dataclass
+class Traffic:
+    """What one site sent and received, counted from the messages themselves."""
+
+    bytes_sent: int = 0
+    bytes_received: int = 0
+    summaries: int = 0
+    distances: int = 0
+    ids: int = 0
+    rows: set[int] = field(default_factory=set)
+
+    def record(self, reply: Reply, sent: int, received: int) -> None:
+        disclosure = reply.disclosure()
+        self.bytes_sent += sent
+        self.bytes_received += received
+        self.summaries += len(disclosure.counts)
+        self.distances += disclosure.distances
+        self.ids += len(disclosure.identified)
+        self.rows.update(disclosure.rows)
+
+    def as_dict(self) -> dict[str, int]:
+        return {**vars(self), "rows": len(self.rows)}
+
+
+class Job(ABC):
+    """One job's line to its sites."""
+
+    names: Sequence[str]
+    one_owner: bool  # nothing is refused or capped, so few rounds matter more than few rows
+
+    def __init__(self) -> None:
+        self.traffic: defaultdict[str, Traffic] = defaultdict(Traffic)
+
+    @abstractmethod
+    def ask(self, requests: Mapping[str, Request[ReplyT]]) -> dict[str, ReplyT]:
+        """Every reply, in the order of `requests`, or an error that names the sites that failed.
+
+        Each reply has passed its request's `check`, and is recorded in `traffic`.
+        """
+
+    def ask_all(self, request: Request[ReplyT]) -> dict[str, ReplyT]:
+        return self.ask(dict.fromkeys(self.names, request))
+
+    def regrouped(self) -> "Job":
+        """The same points and keys, held however they are searched best. It shares this job's `traffic`.
+
+        Only rows with one owner may move. Call it once the sites have adopted a feature space.
+        """
+        return self
+
+
+class Sites(ABC):
+    """Sites that can run any number of jobs."""
+
+    names: Sequence[str]
+    left_out: Sequence[str] = ()  # sites that the user chose to go on without
+
+    @abstractmethod
+    def job(self) -> AbstractContextManager[Job]:
+        """Open a job. Leaving the context frees its state at the sites."""
+
+    def run(self, work: Callable[[Job], ResultT]) -> ResultT:
+        """Run a coordinator half, from the start again if a site restarts under it."""
+        traffic: defaultdict[str, Any] = defaultdict(Traffic)
+        attempts_left = _ATTEMPTS
+        while True:
+            with self.job() as job:
+                job.traffic = traffic  # what left in a failed attempt has still left
+                try:
+                    return work(job)
+                except JobLost:
+                    attempts_left -= 1
+                    if not attempts_left:
+                        raise

@@ -1,0 +1,1 @@
+"""What crosses the wire: messages, their codec, sockets, keys and errors."""

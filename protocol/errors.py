@@ -1,0 +1,50 @@
+"""The failures that a user can act on. Each carries the command's exit code."""
+
+from collections.abc import Iterable
+
+
+class FarflungError(Exception):
+    """Base of every error that farflung raises on purpose."""
+
+    exit_code = 2
+
+
+class InputError(FarflungError, ValueError):
+    """Bad usage or input.
+
+    `public` is the wording that may cross the wire. Give it whenever `message` quotes a cell or a path.
+    """
+
+    def __init__(self, message: str, *, public: str | None = None) -> None:
+        super().__init__(message)
+        self.public = public or message
+
+
+class ProtocolError(FarflungError):
+    """A peer sent something that the protocol does not allow."""
+
+    exit_code = 3
+
+
+class SiteError(FarflungError):
+    """A failure at the sites that `sites` names."""
+
+    def __init__(self, message: str, sites: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.sites = tuple(sites)
+
+
+class SiteFailed(SiteError):
+    """A site is unreachable, or it failed."""
+
+    exit_code = 3
+
+
+class JobLost(SiteFailed):
+    """A site no longer holds the job's state, as after a restart. The job can start again."""
+
+
+class SiteRefused(SiteError):
+    """A site's policy or keys do not permit the request."""
+
+    exit_code = 4

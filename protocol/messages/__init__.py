@@ -1,0 +1,1 @@
+"""Typed requests and replies, one module for each step of a job."""

@@ -1,0 +1,134 @@
+"""Agreeing on one feature space, the first step of every job."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from protocol.limits import MAX_COLUMNS, MAX_FEATURES, MAX_LEVELS
+from protocol.messages.base import Count, CountOrFew, Disclosure, Done, Message, Reply, Request
+
+
+def match_key(text: str) -> str:
+    """Column names and categories match whatever their case or spacing."""
+    return " ".join(text.split()).casefold()
+
+
+class TableOptions(Message):
+    """How to read a table, and which of its columns to use."""
+
+    id: str | None = None
+    ignore: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()  # columns to measure even though they look like ids
+    text: tuple[str, ...] = ()  # columns to read as text even though they hold numbers
+    missing: tuple[str, ...] = ()
+    sheet: str | None = None
+    header: bool | None = None  # None: decide from the file
+    decimal: Literal[".", ","] | None = None
+
+
+class ColumnSummary(Message):
+    name: str
+    kind: Literal["number", "text", "date", "empty"]
+    missing: CountOrFew = 0
+    # Numbers. `count` rows stand under the moments; 0 means that they are withheld.
+    count: Count = 0
+    mean: float = 0.0
+    deviation: Annotated[float, Field(ge=0)] = 0.0
+    pattern: Literal["counter", "distinct", "mostly distinct"] | None = None  # of whole numbers
+    # Text. `unnamed` rows hold a value that `levels` leaves out.
+    levels: Annotated[dict[str, Count], Field(max_length=MAX_LEVELS)] = {}
+    unnamed: CountOrFew = 0
+
+
+class Description(Reply):
+    rows: CountOrFew
+    columns: Annotated[tuple[ColumnSummary, ...], Field(max_length=MAX_COLUMNS)] = ()
+    ignored: tuple[str, ...] = ()  # the names in `ignore` that this table has
+    id: str | None = None
+
+    def disclosure(self) -> Disclosure:
+        # Moments of a thinly filled column leave only for `top`, and the row count covers those.
+        counts = [self.rows]
+        for column in self.columns:
+            counts += [column.missing, column.unnamed, *column.levels.values()]
+        return Disclosure(counts=tuple(counts))
+
+
+class Describe(Request[Description]):
+    """Opens a job. `site` is this site's place in the job's order."""
+
+    reply_type = Description
+    job: Literal["top", "fit", "score"]
+    site: Annotated[int, Field(ge=0, lt=1 << 20)]
+    options: TableOptions
+
+    def needs_consent(self) -> bool:
+        return self.job == "top"
+
+
+class NumberColumn(Message):
+    """One feature: (value - centre) / scale. A missing cell takes `mean`."""
+
+    kind: Literal["number"] = "number"
+    name: str
+    mean: float
+    deviation: Annotated[float, Field(ge=0)]
+    centre: float
+    scale: Annotated[float, Field(gt=0)]
+
+    @property
+    def width(self) -> int:
+        return 1
+
+
+class CategoryColumn(Message):
+    """A 0/1 feature for each level, then one that is `rare` for any other value.
+
+    A missing cell takes `shares`.
+    """
+
+    kind: Literal["category"] = "category"
+    name: str
+    levels: Annotated[tuple[str, ...], Field(max_length=MAX_LEVELS)]
+    shares: tuple[float, ...]
+    rare: float
+
+    @model_validator(mode="after")
+    def _one_share_a_level(self) -> Self:
+        if len(self.shares) != len(self.levels):
+            raise ValueError("each level needs one share")
+        return self
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) + 1
+
+
+class FeatureSpace(Message):
+    """How any site turns a row into a point. Features follow the order of `columns`."""
+
+    columns: Annotated[tuple[NumberColumn | CategoryColumn, ...], Field(min_length=1, max_length=MAX_COLUMNS)]
+
+    @model_validator(mode="after")
+    def _within_limit(self) -> Self:
+        if self.width > MAX_FEATURES:
+            raise ValueError(f"more than {MAX_FEATURES} features")
+        return self
+
+    @property
+    def width(self) -> int:
+        return sum(column.width for column in self.columns)
+
+
+class Adopt(Request[Done]):
+    reply_type = Done
+    space: FeatureSpace
+
+
+class Reason(Message):
+    """A column that sets a row apart, in the table's own units. `share` is its part of the distance."""
+
+    column: str
+    value: float | str | None
+    usual: float | str | None
+    share: float

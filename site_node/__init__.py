@@ -1,0 +1,1 @@
+"""What runs beside the data: tables, the site half of each job, policy, ledger and daemon."""

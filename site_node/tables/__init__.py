@@ -1,0 +1,1 @@
+"""Reading files, arrays and data frames into tables."""

@@ -1,0 +1,41 @@
+"""A site's table in memory, whatever it was read from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Text:
+    """A column of text: row i holds `levels[codes[i]]`, or is missing where its code is -1."""
+
+    codes: NDArray[np.int32]
+    levels: Sequence[str]
+    is_date: bool = False
+
+    def cell(self, row: int) -> str | None:
+        return None if self.codes[row] < 0 else self.levels[self.codes[row]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Row i is the source's i-th data row.
+
+    Each of `names` is in `number_names` or in `texts`. The id column and ignored columns are in neither.
+    A column with no value at all is a column of NaN.
+    """
+
+    source: str  # for messages: a file's path, or a name for an array
+    names: tuple[str, ...]
+    number_names: tuple[str, ...]
+    numbers: NDArray[np.float64]  # (rows, len(number_names)), C order, NaN where missing, never written to
+    texts: dict[str, Text] = field(default_factory=dict)
+    ids: Text | None = None
+    id_name: str | None = None
+    ignored: tuple[str, ...] = ()
+    from_array: bool = False  # an array's columns are all measurements, whatever they look like
+
+    def __len__(self) -> int:
+        return len(self.numbers)
