@@ -1,0 +1,140 @@
+"""Fitting the federated model: build uniform models, compare them, and find the alert level."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from protocol.messages.base import Count, Disclosure, Integers, Matrix, Message, Reply, Request
+from protocol.messages.model import (
+    MAX_COORDINATE,
+    MAX_GROUPS,
+    MAX_MODEL_SITES,
+    MAX_WHITENED,
+    FederatedModel,
+    UniformModel,
+    check_models,
+)
+
+Detector = Literal["kmeans", "som", "dbscan"]
+QualityIndex = Literal["silhouette", "davies-bouldin", "calinski-harabasz", "dunn"]
+DiversityIndex = Literal["adjusted-rand", "jaccard", "fowlkes-mallows"]
+
+MAX_BIN = 1 << 19  # score bins are numbered from minus this to this
+
+
+class LocalSettings(Message):
+    """How each site builds its model. A site chooses what is None from its own rows."""
+
+    seed: Count = 0
+    detectors: Annotated[tuple[Detector, ...], Field(min_length=1, max_length=3)] = (
+        "kmeans",
+        "som",
+        "dbscan",
+    )
+    quality: QualityIndex = "silhouette"
+    normal_share: Annotated[float, Field(ge=0.5, le=1)] | None = None
+    groups: Annotated[int, Field(ge=1, le=MAX_GROUPS)] | None = None
+    clusters: Annotated[int, Field(ge=1, le=MAX_GROUPS)] | None = None
+    map_side: Annotated[int, Field(ge=1, le=32)] | None = None
+    eps: Annotated[float, Field(gt=0, le=MAX_COORDINATE)] | None = None
+    min_points: Annotated[int, Field(ge=1, le=1_000)] | None = None
+
+
+class LocalModel(Reply):
+    """A site's best uniform model. The groups leave out `left_out` rows: trimmed, or not in the sample."""
+
+    detector: Detector
+    model: UniformModel
+    left_out: Count
+    quality: Annotated[float, Field(ge=-1, le=MAX_COORDINATE)] | None  # None where the index is undefined
+    covariance: Matrix | None  # within groups, over exactly the groups' rows
+
+    def disclosure(self) -> Disclosure:
+        return Disclosure(counts=(*self.model.counts.tolist(), self.left_out))
+
+
+class BuildModel(Request[LocalModel]):
+    reply_type = LocalModel
+    settings: LocalSettings
+    width: Count  # of the adopted feature space
+    covariance: bool  # whether the scoring rule has a use for one
+
+    def check(self, reply: LocalModel) -> None:
+        check_models((reply.model,), self.width)
+        if reply.detector not in self.settings.detectors:
+            raise ValueError("used a detector that was not asked for")
+        if reply.quality is not None and self.settings.quality != "silhouette" and reply.quality < 0:
+            raise ValueError("sent a quality out of range")
+        if (matrix := reply.covariance) is not None:
+            if not self.covariance or self.width > MAX_WHITENED or matrix.shape != (self.width, self.width):
+                raise ValueError("sent a covariance of the wrong shape")
+            if (matrix.diagonal() < 0).any() or abs(matrix).max() > MAX_COORDINATE**2.5:
+                raise ValueError("sent a covariance out of range")
+
+
+class PairTables(Reply):
+    """For each pair of models i < j in turn, the rows flagged by neither, j alone, i alone, and both.
+
+    Each cell is rounded to a multiple of `min_group`, so no sum or difference of cells is a small count.
+    """
+
+    cells: Integers
+    left_out: Count  # rows not in the sample
+
+    def disclosure(self) -> Disclosure:
+        return Disclosure(counts=(*np.unique(self.cells).tolist(), self.left_out))
+
+
+class CompareModels(Request[PairTables]):
+    """Count how often the sites' models agree on this site's rows."""
+
+    reply_type = PairTables
+    models: Annotated[tuple[UniformModel, ...], Field(min_length=2, max_length=MAX_MODEL_SITES)]
+
+    @model_validator(mode="after")
+    def _same_width(self) -> Self:
+        check_models(self.models, self.models[0].centroids.shape[1])
+        return self
+
+    def check(self, reply: PairTables) -> None:
+        pairs = len(self.models) * (len(self.models) - 1) // 2
+        if len(reply.cells) != 4 * pairs or not ((reply.cells >= 0) & (reply.cells < 1 << 40)).all():
+            raise ValueError("sent the wrong agreement tables")
+
+
+class ScoreHistogram(Reply):
+    """Scores on a fixed grid, small bins merged from the top down. The outer bins are open.
+
+    `starts[i]` is the grid bin at which `counts[i + 1]` begins.
+    """
+
+    starts: Integers
+    counts: Integers
+    min_group: Annotated[int, Field(ge=1, lt=1 << 40)]
+    left_out: Count  # rows not in the sample
+
+    @model_validator(mode="after")
+    def _well_formed(self) -> Self:
+        if (
+            len(self.counts) != len(self.starts) + 1
+            or not ((self.counts > 0) & (self.counts < 1 << 40)).all()
+        ):
+            raise ValueError("the counts do not match the bins")
+        if (
+            not ((self.starts >= -MAX_BIN) & (self.starts <= MAX_BIN)).all()
+            or (np.diff(self.starts) <= 0).any()
+        ):
+            raise ValueError("the bins are out of order or range")
+        return self
+
+    def disclosure(self) -> Disclosure:
+        return Disclosure(counts=(*self.counts.tolist(), self.left_out))
+
+
+class CountScores(Request[ScoreHistogram]):
+    """Score this site's rows, or about `sample` of them if it has many more."""
+
+    reply_type = ScoreHistogram
+    model: FederatedModel
+    sample: Annotated[int, Field(ge=1_000, lt=1 << 62)]

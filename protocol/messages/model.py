@@ -1,0 +1,99 @@
+"""The two kinds of model that judge new rows, as they are sent to a site and kept in a file."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from protocol.messages.base import Integers, Matrix, Message, Vector
+from protocol.messages.columns import FeatureSpace
+from protocol.messages.top import Definition
+
+MAX_GROUPS = 1_024  # in one site's uniform model
+MAX_MODEL_GROUPS = 32_768  # over all sites
+MAX_MODEL_SITES = 512
+MAX_WHITENED = 256  # features; a wider table sends no covariance
+MAX_COORDINATE = 1e100  # distances are summed as squares, which must stay finite
+
+Combine = Literal["neighbours", "vote"]
+Positive = Annotated[float, Field(ge=1e-300)]
+
+
+class UniformModel(Message):
+    """Groups of one site's normal rows: the centroid, radius and number of rows of each."""
+
+    centroids: Matrix
+    radii: Vector
+    counts: Integers
+
+    @model_validator(mode="after")
+    def _well_formed(self) -> Self:
+        if not 1 <= len(self.centroids) == len(self.radii) == len(self.counts) <= MAX_GROUPS:
+            raise ValueError("the number of groups is wrong")
+        if not ((self.counts > 0) & (self.counts < 1 << 40)).all():
+            raise ValueError("a group's count is out of range")
+        if not ((self.radii >= 1 / MAX_COORDINATE) & (self.radii <= MAX_COORDINATE**1.25)).all():
+            raise ValueError("a group's radius is out of range")
+        if not (abs(self.centroids) <= 2 * MAX_COORDINATE).all():
+            raise ValueError("a centroid is out of range")
+        return self
+
+
+def check_models(models: tuple[UniformModel, ...], width: int) -> None:
+    if any(model.centroids.shape[1] != width for model in models):
+        raise ValueError("a uniform model has the wrong number of features")
+    if sum(len(model.counts) for model in models) > MAX_MODEL_GROUPS:
+        raise ValueError(f"more than {MAX_MODEL_GROUPS} groups")
+
+
+class Member(Message):
+    """One site's part in a federated model. `neighbours` divides distances to its groups by `stretch`."""
+
+    model: UniformModel
+    weight: Annotated[float, Field(ge=1e-12, le=1)]
+    stretch: Annotated[float, Field(ge=1, le=MAX_COORDINATE)] = 1.0
+
+
+class FederatedModel(Message):
+    """The knowledge base of Zhou et al. A row scores its value under the rule `combine`, over `level`."""
+
+    kind: Literal["federated"] = "federated"
+    space: FeatureSpace
+    members: Annotated[tuple[Member, ...], Field(min_length=1, max_length=MAX_MODEL_SITES)]
+    combine: Combine
+    whitening: Matrix | None = None  # `neighbours` measures distances between points times this
+    level: Positive = 1.0
+
+    @model_validator(mode="after")
+    def _fits_the_space(self) -> Self:
+        width = self.space.width
+        check_models(tuple(member.model for member in self.members), width)
+        if self.whitening is not None and (
+            self.whitening.shape != (width, width) or width > MAX_WHITENED or abs(self.whitening).max() > 1e6
+        ):
+            raise ValueError("the whitening matrix is out of shape or range")
+        return self
+
+
+class SolvingSet(Message):
+    """Rows that bound every other row's weight. A row scores its weight against them, over `level`.
+
+    A row equal to member i scores `weights[i] / level`, since the bound does not cover members.
+    """
+
+    kind: Literal["solving-set"] = "solving-set"
+    space: FeatureSpace
+    definition: Definition
+    points: Matrix
+    weights: Vector
+    level: Annotated[float, Field(ge=0)]
+
+    @model_validator(mode="after")
+    def _fits_the_space(self) -> Self:
+        if self.points.shape != (len(self.weights), self.space.width) or (self.weights < 0).any():
+            raise ValueError("the points do not match their weights or the feature space")
+        if len(self.points) < self.definition.k:
+            raise ValueError("a solving set needs at least k members")
+        return self
+
+
+StoredModel = Annotated[FederatedModel | SolvingSet, Field(discriminator="kind")]
