@@ -1,13 +1,16 @@
 """How kernels are compiled, and how they are spread over a site's cores."""
 
 import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -20,13 +23,23 @@ _PIECES_PER_CORE = 8  # rows differ in cost, so several pieces a core even out t
 
 def kernel(function: FunctionT) -> FunctionT:
     """Compile a function that Python calls: free of the GIL, and cached on disk."""
-    return cast(FunctionT, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
+    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    with suppress(RuntimeError):  # with no folder to write to, each process compiles for itself
+        compiled.enable_caching()
+    return cast(FunctionT, compiled)
 
 
 def step(function: FunctionT) -> FunctionT:
     """Compile a function that only kernels call. It allocates nothing, so it skips reference counting."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(FunctionT, numba.njit(function, error_model="numpy", **options))
+
+
+def read_only(array: Floats) -> Floats:
+    """A user's array may be read-only. Passing every one that way saves compiling a kernel twice."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def core_count() -> int:
@@ -48,5 +61,20 @@ def _threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(core_count(), thread_name_prefix="kernel")
 
 
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the pause of a first run, once."""
+
+    said = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.said and compiling.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.said = True
+            print("farflung: compiling kernels for this machine; later runs skip this", file=sys.stderr)
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_threads.cache_clear)  # a forked child has none of the threads

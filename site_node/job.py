@@ -14,6 +14,7 @@ from protocol.errors import ProtocolError
 from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.base import Reply, Request
 from protocol.messages.columns import FeatureSpace, TableOptions
+from protocol.messages.top import ROW_BITS
 from site_node.features import encode_rows
 from site_node.tables.table import Table
 
@@ -28,6 +29,7 @@ class SiteJob:
     min_group: int = DEFAULT_MIN_GROUP
     worklists: Path | None = None  # where `score` leaves its results
     site: int = 0
+    pairs: int = 0  # distances computed, for benchmarks
     states: dict[type, Any] = field(default_factory=dict)
 
     def keep(self, state: object) -> None:
@@ -55,7 +57,7 @@ class SiteJob:
     @cached_property
     def keys(self) -> NDArray[np.int64]:
         """Each point's identity over all sites, ascending."""
-        first = self.site << 40
+        first = self.site << ROW_BITS
         return np.arange(first, first + len(self.points))
 
     @cached_property

@@ -29,14 +29,14 @@ class TableOptions(Message):
 class ColumnSummary(Message):
     name: str
     kind: Literal["number", "text", "date", "empty"]
+    looks_like: Literal["id", "counter", "possible id"] | None = None
     missing: CountOrFew = 0
     # Numbers. `count` rows stand under the moments; 0 means that they are withheld.
     count: Count = 0
     mean: float = 0.0
     deviation: Annotated[float, Field(ge=0)] = 0.0
-    pattern: Literal["counter", "distinct", "mostly distinct"] | None = None  # of whole numbers
     # Text. `unnamed` rows hold a value that `levels` leaves out.
-    levels: Annotated[dict[str, Count], Field(max_length=MAX_LEVELS)] = {}
+    levels: dict[str, Count] = Field(default_factory=dict, max_length=MAX_LEVELS)
     unnamed: CountOrFew = 0
 
 
@@ -47,7 +47,7 @@ class Description(Reply):
     id: str | None = None
 
     def disclosure(self) -> Disclosure:
-        # Moments of a thinly filled column leave only for `top`, and the row count covers those.
+        # A column's `count` is exact only for `top`, which has the operator's consent.
         counts = [self.rows]
         for column in self.columns:
             counts += [column.missing, column.unnamed, *column.levels.values()]

@@ -133,7 +133,9 @@ class Measure(_NeedsConsent, Request[Nearest]):
     def check(self, reply: Nearest) -> None:
         counts = reply.counts
         in_range = ((counts >= 0) & (counts <= self.definition.k)).all()
-        if not (len(counts) == len(self.candidates.keys) and in_range and counts.sum() == len(reply.distances)):
+        if not (
+            len(counts) == len(self.candidates.keys) and in_range and counts.sum() == len(reply.distances)
+        ):
             raise ValueError("sent the wrong number of distances")
 
 

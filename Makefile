@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-slow lint bench lock
+
+demo: .venv/has-base
+	$(BIN)/farflung demo
+
+# The first line compiles the kernels once, and not in each test process.
+test: .venv/has-dev
+	$(BIN)/python -c "from site_node.warm_up import warm_up; warm_up()"
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
+
+test-slow: .venv/has-dev
+	$(BIN)/pytest -m slow
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/has-bench .venv/has-spark
+	$(BIN)/python -m benchmarks.speed
+
+lock:
+	uv pip compile --universal --python-version 3.11 --all-extras --no-annotate \
+		--custom-compile-command "make lock" pyproject.toml -o requirements.lock
+
+# .venv/has-NAME records that the extra NAME is installed, at the locked versions.
+.venv/has-%: pyproject.toml requirements.lock | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".$(if $(filter base,$*),,[$*])"
+	touch $@
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv

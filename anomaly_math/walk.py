@@ -1,0 +1,104 @@
+"""Steps for visiting the blocks around a point, nearest first. The screen and the exact search share them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from anomaly_math.blocks import Blocks
+from anomaly_math.kernel import Floats, Ints, Singles, step
+from anomaly_math.lanes import LANES, add_square, clamp, load, minus, nearly_least, splat, store
+
+_ROUNDING = 2.0**-23  # twice float32's relative error
+_LARGEST_SINGLE = 3e38
+
+
+@step
+def measure_groups(blocks: Blocks, point: Floats, gaps: Floats, groups: Ints) -> int:
+    """List every group with its squared gap from the point. Returns the length of the list."""
+    for group in range(len(gaps)):
+        gaps[group], groups[group] = 0.0, group
+    for column in range(len(point)):
+        low, high, value = blocks.extents[column, 0], blocks.extents[column, 1], point[column]
+        for group in range(len(gaps)):
+            below, above = low[group] - value, value - high[group]
+            gap = below if below > above else above
+            gaps[group] += gap * gap if gap > 0 else 0.0
+    return len(gaps)
+
+
+@step
+def pop_group(gaps: Floats, groups: Ints, listed: int, reach: float) -> tuple[int, int]:
+    """Drop the groups beyond reach, and take the nearest. Returns it (or -1) and the new length."""
+    limit = reach * reach * (1 + 1e-9) + 1e-300
+    kept, nearest, least = 0, 0, np.inf
+    for place in range(listed):
+        gap = gaps[place]
+        gaps[kept], groups[kept] = gap, groups[place]
+        if gap < least:
+            nearest, least = kept, gap
+        kept += gap <= limit
+    if kept == 0:
+        return -1, 0
+    group = groups[nearest]
+    gaps[nearest], groups[nearest] = gaps[kept - 1], groups[kept - 1]
+    return group, kept - 1
+
+
+@step
+def enter_group(blocks: Blocks, group: int, point: Floats, local: Singles) -> float:
+    """Put the point into the group's units. Returns the part of float32's error that is absolute.
+
+    A float32 distance d there is off by at most that slack plus `relative_error(columns) * d`.
+    """
+    total, centre, zoom = 0.0, blocks.centres[group], blocks.zooms[group]
+    for column in range(len(point)):
+        offset = (point[column] - centre[column]) * zoom
+        local[column] = offset
+        total += offset * offset
+    if total < 1e34:
+        return 2 * _ROUNDING * math.sqrt(total) + 1e-18
+    for column in range(len(point)):  # too far for float32 to tell the group's rows apart
+        local[column] = 0.0
+    return np.inf
+
+
+@step
+def relative_error(columns: int) -> float:
+    return (columns + 8) * _ROUNDING
+
+
+@step
+def squared_limit(distance: float) -> np.float32:
+    """Finite, so that it keeps out tiles that are empty or already visited."""
+    return np.float32(min(distance * distance, _LARGEST_SINGLE))
+
+
+@step
+def measure_tiles(blocks: Blocks, group: int, local: Singles, gaps: Singles) -> None:
+    """The squared gap from the point to each of the group's tiles."""
+    total = splat(0.0)
+    for column in range(len(local)):
+        box, value = (group * len(local) + column) * 2 * LANES, splat(local[column])
+        closest = clamp(value, load(blocks.boxes, box), load(blocks.boxes, box + LANES))
+        total = add_square(total, minus(closest, value))
+    store(gaps, total)
+
+
+@step
+def pop_tile(gaps: Singles, limit: np.float32) -> int:
+    """Take the nearest unvisited tile, or -1 if none is within the limit."""
+    lane: int = nearly_least(load(gaps, 0))
+    if gaps[lane] * np.float32(0.9999) > limit:  # allows for the bits that the choice ignored
+        return -1
+    gaps[lane] = np.inf
+    return lane
+
+
+@step
+def squared_distances(blocks: Blocks, tile: int, local: Singles) -> Any:
+    total = splat(0.0)
+    for column in range(len(local)):
+        values = load(blocks.tiles, (tile * len(local) + column) * LANES)
+        total = add_square(total, minus(splat(local[column]), values))
+    return total

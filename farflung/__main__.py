@@ -1,0 +1,3 @@
+from farflung.cli.main import run
+
+run()

@@ -1,0 +1,50 @@
+"""The command tree, and the one place where an error becomes an exit code."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import farflung
+from farflung.cli import cluster, demo, evaluate, fit, score, site, status, top
+from farflung.cli.output import note
+from protocol.errors import FarflungError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # they would print local variables, and so cells
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo.demo, top.top, fit.fit, score.score, evaluate.evaluate, status.status):
+    app.command()(command)
+app.add_typer(cluster.app, name="cluster")
+app.add_typer(site.app, name="site")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"farflung {farflung.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find anomalies in tables held at several sites that cannot pool them.
+
+    Example: farflung top north.csv south.csv
+    """
+
+
+def run() -> None:
+    try:
+        app(prog_name="farflung")
+    except FarflungError as error:
+        note(f"farflung: {error}")
+        sys.exit(error.exit_code)
+    except OSError as error:
+        note(f"farflung: {error.filename}: {error.strerror}" if error.filename else f"farflung: {error}")
+        sys.exit(2)

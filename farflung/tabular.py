@@ -1,0 +1,74 @@
+"""What every result can do as a table: show in a notebook, become a data frame, be saved as CSV."""
+
+import csv
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Any, ClassVar
+
+from protocol.errors import InputError
+from protocol.messages.columns import Reason
+from site_node.csv_cells import csv_cell
+
+_ROWS_IN_NOTEBOOK = 50
+
+
+class Tabular(ABC):
+    fields: ClassVar[Sequence[str]] = ()  # the header of a result with no records
+
+    @abstractmethod
+    def records(self) -> list[dict[str, Any]]:
+        """One flat dict a row."""
+
+    def caption(self) -> str:
+        return ""
+
+    def to_frame(self) -> Any:
+        """The records as a pandas data frame."""
+        try:
+            import pandas
+        except ImportError:
+            raise InputError("to_frame needs pandas: pip install pandas. records() needs nothing.") from None
+        records = self.records()
+        return pandas.DataFrame(records, columns=self._header(records))
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        records = self.records()
+        with open(path, "w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file)
+            writer.writerow(self._header(records))
+            writer.writerows(map(csv_cell, record.values()) for record in records)
+
+    def _header(self, records: list[dict[str, Any]]) -> list[str]:
+        return list(records[0] if records else self.fields)
+
+    def _repr_html_(self) -> str:
+        records = self.records()
+        head = "".join(f"<th>{escape(name)}</th>" for name in self._header(records))
+        body = "".join(
+            "<tr>" + "".join(f"<td>{escape(shown(value))}</td>" for value in record.values()) + "</tr>"
+            for record in records[:_ROWS_IN_NOTEBOOK]
+        )
+        more = (
+            f"<p>{len(records) - _ROWS_IN_NOTEBOOK:,} more rows</p>"
+            if len(records) > _ROWS_IN_NOTEBOOK
+            else ""
+        )
+        table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+        return f"<p>{escape(self.caption())}</p>{table}{more}"
+
+
+def shown(value: Any) -> str:
+    """A value for people to read."""
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+    return "" if value is None else str(value)
+
+
+def reasons_text(reasons: Iterable[Reason]) -> str:
+    return "; ".join(
+        f"{reason.column} {'missing' if reason.value is None else shown(reason.value)}"
+        + ("" if reason.usual is None else f" (usual {shown(reason.usual)})")
+        for reason in reasons
+    )
