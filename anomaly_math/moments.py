@@ -11,9 +11,9 @@ _CHUNK = 1024  # fixed, so that the result does not depend on the number of core
 
 
 class Moments(NamedTuple):
-    """One entry a column. A column with no values has count, mean and deviation 0."""
+    """One entry a column. A column with no values has 0 in all three."""
 
-    count: Floats
+    present: Floats
     mean: Floats
     deviation: Floats
 
@@ -27,9 +27,9 @@ def column_moments(numbers: Floats) -> Moments:
 
 def pooled(parts: Moments) -> Moments:
     """Join moments whose arrays are (parts, columns)."""
-    count = parts.count.sum(axis=0)
-    shares = parts.count / np.maximum(count, 1)
-    origin = np.take_along_axis(parts.mean, parts.count.argmax(axis=0)[None], axis=0)[0]
+    count = parts.present.sum(axis=0)
+    shares = parts.present / np.maximum(count, 1)
+    origin = np.take_along_axis(parts.mean, parts.present.argmax(axis=0)[None], axis=0)[0]
     offsets = np.where(shares > 0, parts.mean - origin, 0)
     shift = (shares * offsets).sum(axis=0)
     spreads = np.hypot(parts.deviation, offsets - shift) * np.sqrt(shares)

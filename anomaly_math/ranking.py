@@ -15,7 +15,7 @@ class Cutoff(NamedTuple):
     key: int
 
     def passed_by(self, weights: Floats, keys: Ints) -> NDArray[np.bool_]:
-        return (weights > self.weight) | ((weights == self.weight) & (keys < self.key))
+        return np.where(weights == self.weight, keys < self.key, weights > self.weight)
 
     def above(self, other: "Cutoff") -> bool:
         return (self.weight, -self.key) > (other.weight, -other.key)

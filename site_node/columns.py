@@ -59,7 +59,7 @@ def _summarise_numbers(
     moments = column_moments(table.numbers)
     summaries = {}
     for place, name in enumerate(table.number_names):
-        count = int(moments.count[place])
+        count = int(moments.present[place])
         missing = few_if_small(len(table) - count, min_group)
         look = number_look(name, table.numbers[:, place]) if name in suspects and count else None
         summaries[name] = ColumnSummary(

@@ -1,0 +1,1 @@
+"""Timings and checks beside peers. Run each as `python -m benchmarks.NAME`."""
