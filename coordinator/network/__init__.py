@@ -1,0 +1,1 @@
+"""Site daemons over ZeroMQ, as one implementation of `Sites`."""

@@ -1,0 +1,120 @@
+"""`farflung cluster`: what the analyst sets up."""
+
+import signal
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farflung.cli import options
+from farflung.cli.output import note
+from farflung.cli.site import AllowRows, MinGroup
+from protocol.errors import SiteFailed
+from protocol.limits import DEFAULT_MIN_GROUP
+
+app = typer.Typer(no_args_is_help=True, help="Set up a cluster of site daemons, and run one on this machine.")
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The cluster's folder.")]
+BasePort = Annotated[
+    int, typer.Option(min=0, max=65535, help="The first site's port; the rest count up. 0 picks free ports.")
+]
+Host = Annotated[
+    str, typer.Option(help="The host that the coordinator dials. {site} stands for a site's name.")
+]
+Bind = Annotated[str | None, typer.Option(metavar="IP", help="The interface that sites bind, if it differs.")]
+
+
+@app.command()
+def init(
+    folder: Folder,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="One table a site. With none, enrol sites later."),
+    ] = None,
+    base_port: BasePort = 7600,
+    allow_rows: AllowRows = 0,
+    min_group: MinGroup = DEFAULT_MIN_GROUP,
+    host: Host = "127.0.0.1",
+    bind: Bind = None,
+    name: Annotated[str, typer.Option(help="The coordinator's name in the sites' ledgers.")] = "coordinator",
+    id: options.Id = None,
+    ignore: options.Ignore = None,
+    text: options.Text = None,
+    missing: options.Missing = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
+) -> None:
+    """Write DIR/cluster.toml, and DIR/NAME/site.toml for each file, with their keys.
+
+    Example: farflung cluster init trial north.csv south.csv --allow-rows 1000
+    """
+    from farflung.cluster_setup import COORDINATOR_CARD, Offer, init_cluster
+    from farflung.sources import table_options
+
+    reading = table_options(
+        id=id, ignore=ignore, text=text, missing=missing, sheet=sheet, header=header, decimal=decimal
+    )
+    offer = Offer(allow_rows, min_group, reading)
+    path = init_cluster(folder, files or (), offer, base_port=base_port, host=host, bind=bind, name=name)
+    if not files:
+        note(f"Wrote {path}. Send {folder / COORDINATOR_CARD} to each operator, for `farflung site init`.")
+        return
+    note(f"Wrote {path} and each site's site.toml. Start the sites with: farflung cluster up {folder}")
+    if not allow_rows:
+        note("They send summaries only, so they refuse `top`. allow_rows in each site.toml permits it.")
+
+
+@app.command()
+def add(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The cluster's folder, or its cluster.toml.")],
+    card: Annotated[Path, typer.Argument(metavar="CARD", help="The card that `site init` printed.")],
+    name: Annotated[str | None, typer.Option(help="Call the site this, not what its card says.")] = None,
+    address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Dial the site here instead.")
+    ] = None,
+    listen: Annotated[
+        str | None, typer.Option(metavar="IP:PORT", help="Wait here instead, for a site that dials out.")
+    ] = None,
+) -> None:
+    """Enrol a site from its public card.
+
+    Example: farflung cluster add study north.card
+    """
+    from coordinator.network.settings import cluster_file
+    from farflung.cluster_setup import add_site
+    from protocol.keys import SiteCard
+    from protocol.settings import checked, read_settings
+
+    values = read_settings(SiteCard, card).model_dump()
+    if address or listen:
+        values |= {"address": address, "listen": listen}
+    site = checked(SiteCard, values | {"name": name or values["name"]}, card)
+    add_site(cluster_file(folder), site)
+    note(f"Added {site.name}. Confirm its key with its operator: {site.key}")
+
+
+@app.command()
+def up(folder: Folder) -> None:
+    """Run all of DIR's sites on this machine, until Ctrl-C.
+
+    Example: farflung cluster up trial
+    """
+    from coordinator.network.settings import cluster_file
+    from farflung.cluster_local import how_it_ended, run_sites
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with run_sites(cluster_file(folder)) as local:
+            local.wait_until_ready()
+            note(f"Every site is ready. Use them with --cluster {local.cluster}; Ctrl-C stops them.")
+            while local.processes:
+                time.sleep(0.2)
+                for name, code in local.ended().items():
+                    note(f"Site {name} {how_it_ended(code)}. To restart it: farflung site serve "
+                         f"{local.cluster.parent / name}")  # fmt: skip
+                    del local.processes[name]
+            raise SiteFailed("every site has ended")
+    except KeyboardInterrupt:
+        note("Stopped.")

@@ -1,0 +1,126 @@
+"""`farflung site`: what a site's operator runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farflung.cli import options
+from farflung.cli.output import note, print_json, print_table
+from protocol.errors import InputError
+from protocol.limits import DEFAULT_MIN_GROUP
+
+app = typer.Typer(no_args_is_help=True, help="Set up, run and audit a site daemon beside its table.")
+
+SiteFile = Annotated[Path, typer.Argument(metavar="SITE.toml", help="The site's settings, or its folder.")]
+AllowRows = Annotated[
+    int, typer.Option(min=0, help="The most distinct rows that may ever leave a site. 0 refuses `top`.")
+]
+MinGroup = Annotated[int, typer.Option(min=1, help="The fewest rows that a summary may cover.")]
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder for settings, key and ledger.")],
+    data: Annotated[Path, typer.Argument(metavar="FILE", help="The site's table.")],
+    coordinator: Annotated[
+        list[Path], typer.Option(metavar="CARD", help="The card of a coordinator who may ask. Repeatable.")
+    ],
+    address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Where coordinators reach this site.")
+    ] = None,
+    listen: Annotated[
+        str | None, typer.Option(metavar="IP:PORT", help="What to bind, if it differs.")
+    ] = None,
+    dial: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Open no port, and dial the coordinator here.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The site's name. By default, the file's.")] = None,
+    allow_rows: AllowRows = 0,
+    min_group: MinGroup = DEFAULT_MIN_GROUP,
+    id: options.Id = None,
+    ignore: options.Ignore = None,
+    text: options.Text = None,
+    missing: options.Missing = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
+) -> None:
+    """Make a site's settings and its secret key, and print its public card.
+
+    Example: farflung site init north north.csv --coordinator coordinator.card --address north.example:7600
+    """
+    from farflung.cluster_setup import SITE_CARD, Offer, card_text, plan_site
+    from farflung.sources import table_options
+    from protocol.keys import CoordinatorCard
+    from protocol.settings import read_settings
+
+    reading = table_options(
+        id=id, ignore=ignore, text=text, missing=missing, sheet=sheet, header=header, decimal=decimal
+    )
+    offer = Offer(allow_rows, min_group, reading)
+    cards = [read_settings(CoordinatorCard, path) for path in coordinator]
+    site = plan_site(folder, data, offer, cards, name=name, address=address, listen=listen, dial=dial)
+    path = site.write()
+    print(card_text(site.card), end="")
+    note(f"Wrote {path}: check its columns, then see what would leave with `farflung site preview {path}`.")
+    note(f"Send the card, kept as {folder / SITE_CARD}, to the analyst for `farflung cluster add`.")
+
+
+@app.command()
+def serve(
+    site: SiteFile,
+    until_input_ends: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> None:
+    """Run the site's daemon, until SIGTERM or Ctrl-C. It logs to standard error.
+
+    Example: farflung site serve north/site.toml
+    """
+    from site_node.daemon.service import run_service
+
+    run_service(site, until_input_ends=until_input_ends)
+
+
+@app.command()
+def check(site: SiteFile) -> None:
+    """Exit with 0 if this site's daemon is ready: a health check that needs no coordinator's key.
+
+    Example: farflung site check north/site.toml
+    """
+    from coordinator.network.client import ClusterSites
+    from coordinator.network.settings import ClusterSettings
+    from farflung.cli.status import show_status
+    from protocol.keys import KeyPair, SiteCard
+    from site_node.daemon.settings import read_site, site_file
+
+    settings = read_site(site_file(site))
+    if settings.listen is None:
+        raise InputError(f"{settings.name} dials out, so it has no port to check. Use `farflung status`.")
+    keys = KeyPair.read(settings.key_file)
+    address = settings.listen.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:")
+    card = SiteCard(name=settings.name, key=keys.public, address=address)
+    show_status(ClusterSites(ClusterSettings(sites=(card,)), keys), wait=0)
+
+
+@app.command()
+def ledger(site: SiteFile, as_json: options.Json = False) -> None:
+    """Show what has left this site, to whom and when: one line a job. --json also lists the rows.
+
+    Example: farflung site ledger north/site.toml
+    """
+    from site_node.daemon.ledger import by_job, read_entries
+    from site_node.daemon.settings import read_site, site_file
+
+    settings = read_site(site_file(site))
+    jobs = by_job(read_entries(settings.ledger))
+    sent = sum(job.new_rows for job in jobs)
+    if as_json:
+        totals = {"site": settings.name, "allow_rows": settings.allow_rows, "rows_sent": sent}
+        print_json(totals | {"jobs": [job.record(places=True) for job in jobs]})
+    elif jobs:
+        print_table([job.record() for job in jobs])
+        print(
+            f"\nDistinct rows that have left {settings.name}: {sent:,} (allow_rows = {settings.allow_rows})"
+        )
+    else:
+        print(f"Nothing has left {settings.name}.")

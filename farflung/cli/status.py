@@ -1,0 +1,56 @@
+"""`farflung status`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from farflung.cli import options
+from farflung.cli.output import print_json, print_table
+from protocol.errors import FarflungError, SiteFailed
+
+if TYPE_CHECKING:
+    from farflung.cluster import ClusterSites
+
+Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Keep asking for this long.")]
+
+
+def status(
+    cluster: Annotated[Path, typer.Option("--cluster", metavar="TOML", help="The cluster's settings.")],
+    wait: Wait = 0,
+    without: options.Without = None,
+    as_json: options.Json = False,
+) -> None:
+    """Ask each site for its state and its policy. Exits with 0 once every site is ready.
+
+    Example: farflung status --cluster cluster.toml --wait 30
+    """
+    from farflung.cluster import connect
+
+    show_status(connect(cluster, without=without or ()), wait, as_json)
+
+
+def show_status(sites: "ClusterSites", wait: float, as_json: bool = False) -> None:
+    from coordinator.network.client import joined
+
+    records: list[dict[str, Any]] = []
+    errors: dict[str, FarflungError] = {}
+    for name, found in sites.status(wait).items():
+        record = dict.fromkeys(("site", "state", "jobs", "min_group", "allow_rows", "rows_sent"))
+        if isinstance(found, FarflungError):
+            errors[name] = found
+            record |= {"state": "unreachable" if isinstance(found, SiteFailed) else "refused"}
+        else:
+            record |= {"state": "ready" if found.ready else "loading", **found.model_dump(exclude={"ready"})}
+            if not found.ready:
+                errors[name] = SiteFailed(
+                    f"site {name}: still loading its table. --wait waits for it", [name]
+                )
+        records.append(record | {"site": name})
+    if as_json:
+        problems = {name: str(error) for name, error in errors.items()}
+        print_json({"sites": [record | {"error": problems.get(record["site"])} for record in records]})
+    else:
+        print_table(records)
+    if errors:
+        raise joined(errors)

@@ -1,0 +1,99 @@
+"""Runs a cluster's sites as processes on this machine."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from anomaly_math.kernel import core_count
+from coordinator.network.client import joined
+from farflung.cluster import connect
+from protocol.errors import FarflungError, InputError, SiteFailed, SiteRefused
+from protocol.messages.status import SiteStatus
+from site_node.daemon.settings import SITE_FILE, read_site
+from site_node.warm_up import warm_up
+
+_THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_STOP_SECONDS = 5
+
+
+def start_site(site: Path, cores: int, log: IO[Any] | None = None) -> subprocess.Popen[bytes]:
+    """The site stops when its standard input closes, which happens however this process ends."""
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "farflung", "site", "serve", str(site), "--until-input-ends"],
+        env=os.environ | dict.fromkeys(_THREAD_VARIABLES, str(cores)),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=log,
+        start_new_session=True,  # Ctrl-C reaches us alone, and we stop the sites
+    )
+
+
+def stop_sites(*processes: subprocess.Popen[bytes]) -> None:
+    for process in processes:
+        assert process.stdin is not None
+        process.stdin.close()
+    give_up = time.monotonic() + _STOP_SECONDS
+    for process in processes:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(max(0, give_up - time.monotonic()))
+        process.kill()
+        process.wait()
+
+
+class LocalSites:
+    def __init__(self, cluster: Path) -> None:
+        self.cluster = cluster
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def wait_until_ready(self) -> None:
+        """A table may take any time to load, but a site that ends or refuses us is an error."""
+        elsewhere = set(connect(self.cluster).names) - set(self.processes)
+        sites = connect(self.cluster, without=elsewhere)
+        while True:
+            found = sites.status(wait=0.5)
+            self.check_running()
+            if refusals := {name: each for name, each in found.items() if isinstance(each, SiteRefused)}:
+                raise joined(refusals)
+            if all(isinstance(each, SiteStatus) and each.ready for each in found.values()):
+                return
+
+    def ended(self) -> Mapping[str, int]:
+        return {
+            name: code for name, process in self.processes.items() if (code := process.poll()) is not None
+        }
+
+    def check_running(self) -> None:
+        errors: dict[str, FarflungError] = {
+            name: SiteFailed(f"site {name} {how_it_ended(code)}", [name])
+            for name, code in self.ended().items()
+        }
+        if errors:
+            raise joined(errors)
+
+
+def how_it_ended(code: int) -> str:
+    return f"was ended by {signal.Signals(-code).name}" if code < 0 else f"ended with exit code {code}"
+
+
+@contextmanager
+def run_sites(cluster: Path, log: IO[Any] | None = None) -> Iterator[LocalSites]:
+    """Start each site whose folder lies beside cluster.toml. They share this machine's cores evenly."""
+    files = {name: cluster.parent / name / SITE_FILE for name in connect(cluster).names}
+    files = {name: file for name, file in files.items() if file.exists()}
+    if not files:
+        raise InputError(f"no site of {cluster} has its folder here. Run `farflung site serve` at each site")
+    if any(read_site(file).allow_rows for file in files.values()):
+        warm_up()  # compile once, not once in each site
+    local = LocalSites(cluster)
+    try:
+        for name, file in files.items():
+            local.processes[name] = start_site(file, max(1, core_count() // len(files)), log)
+        yield local
+    finally:
+        stop_sites(*local.processes.values())

@@ -1,0 +1,42 @@
+"""Messages about the daemon and the link. None of them tells anything about the table."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from protocol.messages.base import Count, Disclosure, Message, Reply, Request
+
+MAX_FAILURE_CHARS = 2_000
+Cause = Literal["refused", "input", "protocol", "lost", "failed"]
+
+
+class SiteStatus(Reply):
+    ready: bool  # False while the site still loads its table
+    jobs: Count
+    min_group: Count
+    allow_rows: Count
+    rows_sent: Count
+
+    def disclosure(self) -> Disclosure:
+        return Disclosure()
+
+
+class Status(Request[SiteStatus]):
+    """Answered at once, outside any job, even while the site computes."""
+
+    reply_type = SiteStatus
+
+
+class Close(Message):
+    """Frees a job's state. It has no reply."""
+
+
+class Probe(Message):
+    """A site's test of whether an idle job's link is still there. It has number 0 and no reply."""
+
+
+class Failure(Message):
+    """Takes the place of any reply."""
+
+    cause: Cause
+    text: Annotated[str, Field(max_length=MAX_FAILURE_CHARS)]

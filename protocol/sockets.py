@@ -1,0 +1,126 @@
+"""The two ends of a link: always CURVE, with the site as server whichever end dials."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from protocol.envelope import FRAME_BYTES, MAX_BODY_BYTES, Envelope
+from protocol.errors import ProtocolError
+from protocol.keys import KeyPair
+
+Context = zmq.Context[Any]
+Socket = zmq.Socket[bytes]
+
+_SITE_PING_SECONDS = 0.25  # all that a coordinator hears while a long request of its own fills the link
+_SITE_SILENCE_SECONDS = 20.0
+_REDIAL_SECONDS = 0.5
+_CURVE_OVERHEAD = 33
+_MAX_FRAMES = 1 + MAX_BODY_BYTES // FRAME_BYTES
+
+
+def site_socket(context: Context, keys: KeyPair) -> Socket:
+    socket = _socket(context, zmq.ROUTER, _SITE_PING_SECONDS, _SITE_SILENCE_SECONDS)
+    socket.curve_server = True
+    socket.curve_secretkey = keys.secret
+    # Without both of these, CURVE accepts any key whenever no authenticator runs.
+    socket.zap_domain = b"farflung"
+    socket.zap_enforce_domain = True
+    socket.router_mandatory = True  # say when a coordinator has gone
+    socket.router_handover = True  # a coordinator that dials again replaces its half-dead link
+    return socket
+
+
+def coordinator_socket(context: Context, keys: KeyPair, site_key: str, ping: float, silence: float) -> Socket:
+    socket = _socket(context, zmq.DEALER, ping, silence)
+    socket.curve_secretkey = keys.secret
+    socket.curve_publickey = bytes.fromhex(keys.public)
+    socket.curve_serverkey = bytes.fromhex(site_key)
+    socket.routing_id = b"f" + os.urandom(16)  # secret, so no other listed key can claim our replies
+    return socket
+
+
+def _socket(context: Context, kind: int, ping: float, silence: float) -> Socket:
+    socket: Socket = context.socket(kind)
+    socket.linger = 0
+    socket.immediate = True  # queue nothing for a peer that is away
+    socket.maxmsgsize = FRAME_BYTES + _CURVE_OVERHEAD
+    socket.rcvhwm = 0  # a heartbeat that meets a full queue aborts the process (libzmq issue 3937)
+    socket.heartbeat_ivl = max(1, round(1000 * ping))
+    socket.heartbeat_timeout = max(1, round(1000 * silence))
+    socket.reconnect_ivl = 50
+    socket.reconnect_ivl_max = 400
+    return socket
+
+
+def send(socket: Socket, envelope: Envelope, route: Sequence[bytes] = ()) -> bool:
+    """Queue a message without waiting. False if the peer is away, or reads nothing."""
+    try:
+        socket.send_multipart([*route, *envelope.to_frames()], zmq.DONTWAIT)
+    except zmq.ZMQError as error:
+        if error.errno not in (zmq.EAGAIN, zmq.EHOSTUNREACH):
+            raise
+        return False
+    return True
+
+
+def receive_frames(socket: Socket) -> list[zmq.Frame]:
+    """The rest of the waiting message. Frames past the limit are dropped, but for one that shows it."""
+    frames = [frame := socket.recv(copy=False)]
+    while frame.more:
+        frame = socket.recv(copy=False)
+        if len(frames) <= _MAX_FRAMES:
+            frames.append(frame)
+    return frames
+
+
+def open_envelope(frames: Sequence[zmq.Frame]) -> Envelope:
+    if len(frames) > _MAX_FRAMES:  # MAXMSGSIZE bounds a frame, not a message
+        raise ProtocolError(f"a message of more than {MAX_BODY_BYTES >> 20} MiB")
+    return Envelope.from_frames([frame.bytes for frame in frames])
+
+
+def has(socket: Socket, event: int) -> bool:
+    """Whether a message waits (POLLIN), or a peer has shaken hands and can take one (POLLOUT)."""
+    return bool(int(socket.get(zmq.EVENTS)) & event)
+
+
+class Endpoint:
+    """Binds or dials a socket, and follows what becomes of its connections."""
+
+    def __init__(self, socket: Socket, address: str, *, dial: bool) -> None:
+        self.socket = socket
+        self.monitor: Socket = socket.get_monitor_socket()
+        self._url = f"tcp://{address}"
+        self._dials = dial
+        self._dropped_at: float | None = None
+        socket.ipv6 = address.startswith("[")
+
+    def open(self) -> None:
+        (self.socket.connect if self._dials else self.socket.bind)(self._url)
+
+    def events(self) -> list[zmq.Event]:
+        """What has happened since the last call. Call it often: it also keeps the socket dialling."""
+        events = []
+        while has(self.monitor, zmq.POLLIN):
+            events.append(zmq.Event(recv_monitor_message(self.monitor)["event"]))
+            self._dropped_at = time.monotonic() if events[-1] == zmq.Event.DISCONNECTED else None
+        if self._dials and self._dropped_at and time.monotonic() - self._dropped_at > _REDIAL_SECONDS:
+            self._redial()
+        return events
+
+    def _redial(self) -> None:
+        # libzmq gives up for good after a refused key, an oversize frame or a garbled byte.
+        self._dropped_at = None
+        with suppress(zmq.ZMQError):
+            self.socket.disconnect(self._url)
+        self.open()
+
+    def close(self, linger: float = 0) -> None:
+        self.socket.disable_monitor()
+        self.monitor.close(0)
+        self.socket.close(round(1000 * linger))

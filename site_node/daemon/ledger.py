@@ -1,0 +1,154 @@
+"""The append-only record of what has left the site: one JSON object a line, after a version line."""
+
+import fcntl
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from protocol.errors import InputError
+
+_HEADING = b'{"ledger":"farflung","version":1}\n'
+_sync = getattr(os, "fdatasync", os.fsync)
+
+
+class Entry(BaseModel):
+    """One reply. It names rows by place and by keyed hash, and holds no cell."""
+
+    time: datetime
+    coordinator: str
+    key: str
+    job: str
+    purpose: str
+    request: str
+    bytes: int
+    summaries: int = 0
+    distances: int = 0
+    rows: tuple[int, ...] = ()
+    ids: tuple[int, ...] = ()
+    new_rows: tuple[str, ...] = ()  # hashes of the rows that had never left before
+
+
+@dataclass
+class JobTotals:
+    first: Entry
+    bytes: int = 0
+    summaries: int = 0
+    distances: int = 0
+    new_rows: int = 0
+    rows: set[int] = field(default_factory=set)
+    ids: set[int] = field(default_factory=set)
+
+    def add(self, entry: Entry) -> None:
+        self.bytes += entry.bytes
+        self.summaries += entry.summaries
+        self.distances += entry.distances
+        self.new_rows += len(entry.new_rows)
+        self.rows.update(entry.rows)
+        self.ids.update(entry.ids)
+
+    def record(self, *, places: bool = False) -> dict[str, Any]:
+        """With `places`, rows and ids are listed by their place in the table, not counted."""
+        first = self.first
+        return {
+            "time": first.time.strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "coordinator": first.coordinator,
+            "job": first.job,
+            "purpose": first.purpose,
+            "summaries": self.summaries,
+            "distances": self.distances,
+            "rows": sorted(self.rows) if places else len(self.rows),
+            "new_rows": self.new_rows,
+            "ids": sorted(self.ids) if places else len(self.ids),
+            "bytes": self.bytes,
+        }
+
+
+def by_job(entries: Iterable[Entry]) -> list[JobTotals]:
+    jobs: dict[tuple[str, str], JobTotals] = {}
+    for entry in entries:
+        jobs.setdefault((entry.key, entry.job), JobTotals(entry)).add(entry)
+    return list(jobs.values())
+
+
+def read_entries(path: Path) -> Iterator[Entry]:
+    return (entry for entry, _ in _entries_and_ends(path))
+
+
+def _entries_and_ends(path: Path) -> Iterator[tuple[Entry, int]]:
+    """A last line without its end is a write that a crash cut short. Its reply was never sent."""
+    try:
+        with path.open("rb") as file:
+            if not _HEADING.startswith(file.readline()):
+                raise InputError(f"{path} is not a ledger that this version of farflung can read")
+            for number, line in enumerate(file, 2):
+                if line.endswith(b"\n"):
+                    yield _parse(line, f"{path}, line {number}"), file.tell()
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise InputError(f"cannot read the ledger {path}: {error.strerror}") from None
+
+
+def _parse(line: bytes, place: str) -> Entry:
+    try:
+        return Entry.model_validate_json(line)
+    except ValidationError:
+        raise InputError(f"{place} is damaged, so the cap cannot be kept. Restore it from a backup") from None
+
+
+class Ledger:
+    """Knows the rows that have left. This one remembers new entries in memory alone, as a preview needs."""
+
+    def __init__(self) -> None:
+        self.rows_sent: set[str] = set()
+
+    def append(self, entry: Entry) -> None:
+        self.rows_sent.update(entry.new_rows)
+
+
+class DiskLedger(Ledger):
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+        try:
+            self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._end = 0
+            for entry, self._end in _entries_and_ends(path):
+                super().append(entry)
+            if not self._end:
+                self._write(_HEADING)
+                _sync_folder(path.parent)
+        except BlockingIOError:
+            raise InputError(f"this site is already running: another daemon holds {path}") from None
+        except OSError as error:
+            raise InputError(f"cannot write the ledger {path}: {error.strerror}") from None
+
+    def append(self, entry: Entry) -> None:
+        """Returns once the entry is on disk."""
+        self._write(entry.model_dump_json(exclude_defaults=True).encode() + b"\n")
+        super().append(entry)
+
+    def _write(self, line: bytes) -> None:
+        found = os.fstat(self._file)
+        if not os.path.samestat(found, os.stat(self._path)) or found.st_size < self._end:
+            raise OSError(0, "it was replaced or emptied under the running daemon")
+        if found.st_size > self._end:
+            os.ftruncate(self._file, self._end)  # a write that failed, whose reply was never sent
+        if os.write(self._file, line) != len(line):
+            raise OSError(0, "the disk is full")
+        _sync(self._file)
+        self._end += len(line)
+
+
+def _sync_folder(folder: Path) -> None:
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)

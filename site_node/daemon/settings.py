@@ -1,0 +1,102 @@
+"""site.toml: the table on offer, the policy, and who may ask. Only the site's operator writes it."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from protocol.errors import InputError
+from protocol.keys import CoordinatorCard
+from protocol.limits import DEFAULT_MIN_GROUP
+from protocol.messages.columns import TableOptions
+from protocol.settings import Address, Name, Versioned, read_settings
+
+SITE_FILE = "site.toml"
+log = logging.getLogger("farflung.site")
+
+
+class SiteSettings(Versioned):
+    name: Name
+    listen: Address | None = None
+    dial: Address | None = None
+    coordinators: tuple[CoordinatorCard, ...] = ()
+
+    min_group: Annotated[int, Field(ge=1, lt=1 << 62, strict=True)] = DEFAULT_MIN_GROUP
+    allow_rows: Annotated[int, Field(ge=0, lt=1 << 62, strict=True)] = 0
+
+    data: Path
+    columns: tuple[str, ...]
+    id: str | None = None
+    ignore: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    sheet: str | None = None
+    header: bool | None = None
+    decimal: Literal[".", ","] | None = None
+
+    key_file: Path = Path("site.key")
+    ledger: Path = Path("ledger.jsonl")
+    worklists: Path = Path("worklists")
+    max_jobs: Annotated[int, Field(ge=1, le=1000)] = 8
+    job_expiry: Annotated[float, Field(gt=0)] = 60  # seconds after its coordinator's link has gone
+
+    @model_validator(mode="after")
+    def _one_direction(self) -> Self:
+        if (self.listen is None) == (self.dial is None):
+            raise ValueError("give either `listen` or `dial`")
+        return self
+
+    @property
+    def reading(self) -> TableOptions:
+        return TableOptions(**{name: getattr(self, name) for name in _READING})
+
+    def coordinator_named_by(self, key: str) -> str | None:
+        return next((card.name for card in self.coordinators if card.key == key), None)
+
+
+_READING = ("id", "ignore", "text", "missing", "sheet", "header", "decimal")
+_PATHS = ("data", "key_file", "ledger", "worklists")
+
+
+def site_file(path: Path) -> Path:
+    """A site may be named by its folder."""
+    return path / SITE_FILE if path.is_dir() else path
+
+
+def read_site(path: Path) -> SiteSettings:
+    """The settings, with each path taken from the folder of site.toml."""
+    settings = read_settings(SiteSettings, path)
+    folder = path.absolute().parent
+    return settings.model_copy(update={name: folder / getattr(settings, name) for name in _PATHS})
+
+
+def stamp(path: Path) -> tuple[int, ...]:
+    """Differs once a file has been written, replaced or removed."""
+    try:
+        found = os.stat(path)
+    except OSError:
+        return ()
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+class LiveSettings:
+    """site.toml as it is now, so that a lowered cap or a revoked key needs no restart."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._known = stamp(path), read_site(path)
+
+    def __call__(self) -> SiteSettings:
+        known, settings = self._known
+        if (now := stamp(self._path)) != known:
+            try:
+                settings = read_site(self._path)
+                log.info("read the changed %s", self._path)
+            except InputError as error:
+                # The broken edit may have been meant to revoke a key.
+                settings = settings.model_copy(update={"coordinators": ()})
+                log.error("%s. No coordinator is served until it is mended", error)
+            self._known = now, settings
+        return settings
