@@ -1,57 +1,46 @@
-"""Reads a file, an array or a data frame into a table."""
+"""Reads a file, an array or a data frame into a table.
+
+Each format's reader yields batches of untyped columns (`batch`). `kinds` makes numbers or text of them,
+the same way for every format, and `assemble` builds the tables.
+"""
 
 import os
 from collections.abc import Collection, Iterator
-from pathlib import Path
+from contextlib import contextmanager
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from protocol.errors import InputError
-from protocol.messages.columns import TableOptions, match_key
-from site_node.tables.table import Table, Text
+from protocol.limits import MAX_MAGNITUDE
+from protocol.messages.columns import TableOptions
+from site_node.tables.arrays import array_batches, as_array, pandas_batches
+from site_node.tables.assemble import joined, tables
+from site_node.tables.batch import Batch, Wanted, column_names
+from site_node.tables.kinds import magnitude
+from site_node.tables.table import Table
 
-_EXTENSIONS = {".csv", ".tsv", ".txt", ".data", ".dat", ".gz", ".parquet", ".xlsx", ".jsonl", ".npy"}
+_COMPRESSIONS = {".gz", ".bz2", ".xz"}
+_FORMATS = {".csv", ".tsv", ".tab", ".psv", ".txt", ".data", ".dat", ".json", ".jsonl", ".ndjson", ".npy"}
+_FORMATS |= {".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 
 
 def site_name(path: str | os.PathLike[str]) -> str:
     """The file's name without its format and compression extensions."""
-    name = Path(Path(path).name)
-    while name.suffix.lower() in _EXTENSIONS:
-        name = Path(name.stem)
-    return str(name)
+    name = PurePath(path)
+    for extensions in (_COMPRESSIONS, _FORMATS):
+        if name.suffix.lower() in extensions:
+            name = PurePath(name.stem)
+    return name.name
 
 
 def read_table(source: object, options: TableOptions, name: str = "table") -> Table:
-    if isinstance(source, Table):
-        return source
-    columns: dict[str, Any]
-    is_path = isinstance(source, str | os.PathLike)
-    if is_path:
-        name = str(source)
-        columns = _csv(name, options)
-    elif hasattr(source, "columns"):
-        columns = {str(c): np.asarray(source[c]) for c in source.columns}  # type: ignore[index]
-    else:
-        array = np.ascontiguousarray(source, dtype=np.float64)
-        array = array[:, None] if array.ndim == 1 else array
-        names = tuple(f"c{i + 1}" for i in range(array.shape[1]))
-        if options == TableOptions():
-            return Table(name, names, names, array, from_array=True)
-        columns = dict(zip(names, array.T, strict=True))
-    rows = len(next(iter(columns.values())))
-    ignored = tuple(c for c in columns if match_key(c) in map(match_key, options.ignore))
-    id_name = next((c for c in columns if options.id and match_key(c) == match_key(options.id)), None)
-    if options.id and not id_name:
-        raise InputError(f"There is no column {options.id}.")
-    ids = _text(columns.pop(id_name)) if id_name else None
-    columns = {c: v for c, v in columns.items() if c not in ignored}
-    texts = {c: _text(v) for c, v in columns.items() if v.dtype.kind not in "fiub"}
-    number_names = tuple(c for c in columns if c not in texts)
-    numbers = np.empty((rows, len(number_names)))
-    for i, column in enumerate(number_names):
-        numbers[:, i] = columns[column]
-    return Table(name, tuple(columns), number_names, numbers, texts, ids, id_name, ignored)
+    """`source` is a path, an array, a nested list, or a pandas, polars or Arrow table.
+
+    `name` stands in messages for a source that has no path.
+    """
+    return joined(list(read_chunks(source, options, name)))
 
 
 def read_chunks(
@@ -62,24 +51,61 @@ def read_chunks(
     numbers: Collection[str] = (),
     texts: Collection[str] = (),
 ) -> Iterator[Table]:
-    yield read_table(source, options, name)
+    """The rows of `read_table`, in order, as one or more tables. A file is never held whole.
+
+    `numbers` and `texts` are a model's columns. They keep their kind however few the rows, and a fault in
+    any other column is then no error. An error may come after some chunks have been yielded.
+    """
+    if isinstance(source, Table):
+        yield source
+        return
+    wanted = Wanted(options, numbers, texts)
+    if isinstance(source, str | os.PathLike):
+        name = os.fsdecode(source)
+    with _errors_named(name):
+        batches = _batches(source, wanted)
+        if batches is None:
+            array = as_array(source)
+            if (table := _in_place(array, wanted, name)) is not None:
+                yield table
+                return
+            batches = array_batches(array, wanted)
+        yield from tables(batches, wanted, name)
 
 
-def _text(values: Any) -> Text:
-    seen: dict[str, int] = {}
-    codes = [-1 if v is None else seen.setdefault(str(v).strip(), len(seen)) for v in values]
-    return Text(np.array(codes, np.int32), list(seen))
+def _batches(source: Any, wanted: Wanted) -> Iterator[Batch] | None:
+    """None for an array. A library is imported only by a source that needs it."""
+    if isinstance(source, str | os.PathLike):
+        from site_node.tables.files import file_batches
+
+        return file_batches(os.path.expanduser(source), wanted)
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(source).__mro__}
+    if kinds & {("pandas", "Series"), ("polars", "Series")}:
+        return _batches(source.to_frame(), wanted)
+    if ("polars", "LazyFrame") in kinds:
+        return _batches(source.collect(), wanted)
+    if ("pandas", "DataFrame") in kinds:
+        return pandas_batches(source, wanted)
+    if kinds & {("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch")}:
+        from site_node.tables.arrow import table_batches
+
+        return table_batches(source, wanted)
+    return None
 
 
-def _csv(path: str, options: TableOptions) -> dict[str, Any]:
-    import pyarrow as pa
-    from pyarrow import csv
+def _in_place(array: np.ndarray[Any, Any], wanted: Wanted, name: str) -> Table | None:
+    """An array of sound numbers that no option touches is used as it is."""
+    if array.dtype.kind not in "fiub" or wanted.id is not None or wanted.options.missing:
+        return None
+    names = tuple(column_names([""] * array.shape[1]))
+    if (wanted.ignored | wanted.texts).intersection(names) or magnitude(array) > MAX_MAGNITUDE:
+        return None
+    return Table(name, names, names, np.ascontiguousarray(array, np.float64), from_array=True)
 
-    first = pa.input_stream(path).read(1 << 16).split(b"\n")[0].split(b",")
-    header = options.header
-    if header is None:
-        header = not any(cell.strip(b"-+.\r")[:1].isdigit() for cell in first)
-    names = None if header else [f"c{i + 1}" for i in range(len(first))]
-    convert = csv.ConvertOptions(null_values=["", "NA", "?", *options.missing], strings_can_be_null=True)
-    table = csv.read_csv(path, csv.ReadOptions(column_names=names), convert_options=convert)
-    return {c: table[c].to_numpy() for c in table.column_names}
+
+@contextmanager
+def _errors_named(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}", public=f"in the table, {error.public}") from error.__cause__

@@ -1,0 +1,90 @@
+"""The quick way through a block of delimited text in which every line is a well-formed row."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import csv
+
+from protocol.limits import MAX_CELL_BYTES
+from site_node.tables.arrow import to_column
+from site_node.tables.batch import Cells, Column
+from site_node.tables.cells import MISSING, as_text
+from site_node.tables.layout import Layout
+
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+
+
+def read_block(text: str, separator: str, layout: Layout) -> tuple[list[Column], int]:
+    """The columns and the row count. No rows where the careful reader might read the block otherwise."""
+    if '"' in text:
+        last_line = text[text.rfind("\n", 0, -1) + 1 :]
+        if last_line.count('"') % 2 or (separator != " " and f'{separator} "' in text) or '\n "' in text:
+            return [], 0
+    if separator == " ":
+        single = _single_spaced(text)
+        if '"' in text and single != text:
+            return [], 0
+        text = single
+    data = text.encode()
+    mark = _decimal_mark(layout)
+    floats = _float_columns(layout, mark) if mark else set()
+    table = _parse(data, separator, layout, mark or ".", floats)
+    if table is None and floats:
+        table = _parse(data, separator, layout, ".", set())
+    if table is None or len(table) != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
+        return [], 0
+    columns = [to_column(column) for column in table.columns]
+    blank = np.ones(len(table), bool)
+    for column in sorted(columns, key=lambda column: isinstance(column, Cells)):
+        blank &= _blanks(column)
+        if not blank.any():
+            return columns, len(table)
+    return [], 0
+
+
+def _single_spaced(text: str) -> str:
+    text = text.replace("\t", " ")
+    while "  " in text:
+        text = text.replace("  ", " ")
+    return text.replace(" \n", "\n").replace("\n ", "\n").lstrip(" ")
+
+
+def _decimal_mark(layout: Layout) -> str | None:
+    if layout.wanted.options.decimal:
+        return layout.wanted.options.decimal
+    if len(layout.marks) == 1:
+        return min(layout.marks)
+    return None if layout.marks or layout.semicolons else "."
+
+
+def _float_columns(layout: Layout, mark: str) -> set[int]:
+    plain = re.compile(rf"[-+]?(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+    gaps = MISSING.union(layout.wanted.options.missing)
+    return {
+        i
+        for i, (name, sample) in enumerate(zip(layout.names, layout.sample, strict=False))
+        if i not in layout.spare and not layout.wanted.as_written(name)
+        if (cells := set(sample) - gaps) and all(map(plain.fullmatch, cells))
+    }
+
+
+def _parse(data: bytes, separator: str, layout: Layout, mark: str, floats: set[int]) -> pa.Table | None:
+    types = {str(i): pa.float64() if i in floats else _TEXT for i in range(len(layout.names))}
+    gaps = [space + gap for gap in (*MISSING, *layout.wanted.options.missing) for space in ("", " ")]
+    try:
+        return csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=list(types), block_size=MAX_CELL_BYTES),
+            csv.ParseOptions(delimiter=separator),
+            csv.ConvertOptions(column_types=types, null_values=gaps, decimal_point=mark, check_utf8=False),
+        )
+    except ValueError:
+        return None
+
+
+def _blanks(column: Column) -> NDArray[np.bool_]:
+    if isinstance(column, Cells):
+        return np.array([not as_text(level) for level in column.levels])[column.codes]
+    return np.isnan(column)

@@ -1,0 +1,119 @@
+"""Builds a table from each batch, and one table from many."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from protocol.errors import InputError
+from protocol.messages.columns import match_key
+from site_node.tables.batch import Batch, Cells, Wanted
+from site_node.tables.cells import proven_marks
+from site_node.tables.footer import Footer
+from site_node.tables.kinds import ColumnReader, as_cells, recoded, trimmed
+from site_node.tables.table import Table, Text
+
+
+def tables(batches: Iterable[Batch], wanted: Wanted, source: str) -> Iterator[Table]:
+    """At least one table, and an empty one only if there are no rows at all."""
+    readers: dict[str, ColumnReader] = {}
+    footer = Footer()
+    empty: Table | None = Table(source, (), (), np.empty((0, 0)))
+    marks: frozenset[str] = frozenset()
+    for batch in batches:
+        marks = marks or batch.marks or _marks(batch, wanted)
+        table = _table(replace(batch, marks=marks), wanted, readers, source)
+        footer.add(table, batch)
+        if len(table):
+            empty = None
+            yield table
+        elif empty is not None:
+            empty = table
+    footer.check()
+    if empty is not None:
+        yield empty
+
+
+def _marks(batch: Batch, wanted: Wanted) -> frozenset[str]:
+    return proven_marks(
+        [level.strip() for level in column.levels[:200] if isinstance(level, str)]
+        for name, column in batch.columns.items()
+        if isinstance(column, Cells) and not wanted.as_written(name)
+    )
+
+
+def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], source: str) -> Table:
+    id_name = _id_name(batch, wanted)
+    ids, texts, numbers = None, {}, {}
+    for name, column in batch.columns.items():
+        if column is None or name == batch.index != id_name:
+            continue
+        if name == id_name:
+            cells = as_cells(column)
+            ids = recoded(cells.codes, trimmed(cells, batch, name))
+            continue
+        if name not in readers:
+            readers[name] = ColumnReader(name, wanted)
+        values = readers[name].read(column, batch)
+        if isinstance(values, Text):
+            texts[name] = values
+        else:
+            numbers[name] = values
+    matrix = np.empty((len(batch.places), len(numbers)))
+    for i, values in enumerate(numbers.values()):
+        matrix[:, i] = values
+    names = tuple(name for name in batch.columns if name in numbers or name in texts)
+    ignored = tuple(name for name, column in batch.columns.items() if column is None)
+    return Table(source, names, tuple(numbers), matrix, texts, ids, id_name, ignored, batch.from_array)
+
+
+def _id_name(batch: Batch, wanted: Wanted) -> str | None:
+    if wanted.id is None:
+        return batch.index if batch.index and not wanted.skips(batch.index) else None
+    for name in batch.columns:
+        if match_key(name) == wanted.id:
+            return name
+    problem = f"there is no column {wanted.options.id!r} for --id."
+    listed = ", ".join(list(batch.columns)[:30]) + ", ..." * (len(batch.columns) > 30)
+    raise InputError(f"{problem} The columns are {listed}.", public=problem)
+
+
+def joined(parts: list[Table]) -> Table:
+    """Empties `parts` as it goes, so that the rows are not held twice."""
+    if len(parts) == 1:
+        return parts[0]
+    last = parts[-1]
+    names = tuple(
+        dict.fromkeys(chain(max((part.names for part in parts), key=len), *(p.names for p in parts)))
+    )
+    lengths = [len(part) for part in parts]
+    texts = {
+        name: _joined_text([part.texts.get(name) for part in parts], lengths)
+        for name in names
+        if any(name in part.texts for part in parts)
+    }
+    ids = _joined_text([part.ids for part in parts], lengths) if last.ids else None
+    places = {name: i for i, name in enumerate(name for name in names if name not in texts)}
+    numbers = np.empty((sum(lengths), len(places)))
+    stop = len(numbers)
+    while parts:
+        part = parts.pop()
+        rows, stop = numbers[stop - len(part) : stop], stop - len(part)
+        if part.number_names == tuple(places):
+            rows[:] = part.numbers
+            continue
+        rows[:] = np.nan
+        for name, column in zip(part.number_names, part.numbers.T, strict=True):
+            if name in places:
+                rows[:, places[name]] = column
+    return replace(last, names=names, number_names=tuple(places), numbers=numbers, texts=texts, ids=ids)
+
+
+def _joined_text(parts: Sequence[Text | None], lengths: Sequence[int]) -> Text:
+    places: dict[str, int] = {}
+    codes = []
+    for part, length in zip(parts, lengths, strict=True):
+        new = [places.setdefault(level, len(places)) for level in (part.levels if part else ())]
+        codes.append(np.array([*new, -1], np.int32)[part.codes if part else np.full(length, -1)])
+    return Text(np.concatenate(codes), list(places), any(part and part.is_date for part in parts))

@@ -1,0 +1,129 @@
+"""What every format's reader is given, and what it yields: rows whose columns are not yet typed."""
+
+import datetime
+import decimal
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from protocol.errors import InputError
+from protocol.limits import MAX_COLUMNS
+from protocol.messages.columns import TableOptions, match_key
+from site_node.tables.cells import Cell
+
+BATCH_CELLS = 1 << 20
+
+
+class Wanted:
+    """The user's options and a model's columns, by match key."""
+
+    def __init__(
+        self, options: TableOptions, numbers: Collection[str] = (), texts: Collection[str] = ()
+    ) -> None:
+        self.options = options
+        self.id = None if options.id is None else match_key(options.id)
+        self.ignored = {match_key(name) for name in options.ignore} - {self.id}
+        self.known = {match_key(name): name for name in (*numbers, *texts)}
+        self.numbers = {match_key(name) for name in numbers}
+        self.texts = {match_key(name) for name in (*texts, *options.text)} - self.numbers
+
+    def skips(self, name: str) -> bool:
+        return match_key(name) in self.ignored
+
+    def as_written(self, name: str) -> bool:
+        """Whether the column must not pass through floating point."""
+        return match_key(name) == self.id or match_key(name) in self.texts
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Row i holds `levels[codes[i]]`. Each distinct cell is then judged once. An empty cell is ""."""
+
+    codes: NDArray[np.int32]
+    levels: Sequence[Cell]
+    is_category: bool = False  # the source itself says so
+
+    @classmethod
+    def of_text(cls, cells: Sequence[Cell]) -> Self:
+        places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
+        return cls(np.fromiter(map(places.__getitem__, cells), np.int32, len(cells)), list(places))
+
+    @classmethod
+    def of(cls, values: Iterable[object]) -> Self:
+        return cls.of_text([to_cell(value) for value in values])
+
+    @classmethod
+    def coded(cls, codes: NDArray[Any], values: Iterable[object], is_category: bool = False) -> Self:
+        """From a library's own encoding, where -1 is an empty cell."""
+        levels = [value if type(value) is str else to_cell(value) for value in values]
+        if (codes < 0).any():
+            codes, levels = np.where(codes < 0, len(levels), codes), [*levels, ""]
+        return cls(codes.astype(np.int32), levels, is_category)
+
+
+Column = Cells | NDArray[Any]  # an array holds numbers, and NaN where there is none
+
+
+@dataclass(frozen=True)
+class Batch:
+    columns: dict[str, Column | None]  # None for an ignored column
+    places: Sequence[int]  # where a person finds each row
+    place_word: str = "row"
+    index: str | None = None  # the column that is a data frame's index
+    from_array: bool = False
+    by_hand: bool = False  # a format in which people add totals and notes
+    marks: frozenset[str] = frozenset()  # the decimal marks that the first rows prove
+    semicolons: bool = False  # where they separate cells, 1.234 may well be over a thousand
+
+    def place(self, row: int) -> str:
+        return f"{self.place_word} {self.places[row]}"
+
+
+def to_cell(value: object) -> Cell:
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating | decimal.Decimal):
+        return "" if value != value else float(value)
+    if isinstance(value, int | np.integer):
+        return int(value) if int(value).bit_length() < 1024 else float("inf")
+    if isinstance(value, datetime.timedelta):
+        seconds = round(abs(value.total_seconds()))
+        return f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return "" if value is None else str(value)
+
+
+def position_name(position: int) -> str:
+    return f"c{position + 1}"
+
+
+def check_width(width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(f"there are {width:,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer.")
+
+
+def column_names(labels: Sequence[object]) -> list[str]:
+    """Trimmed and distinct. A column without a label is named by its position."""
+    check_width(len(labels))
+    names = [" ".join(str(label).split()) or position_name(i) for i, label in enumerate(labels)]
+    first: dict[str, int] = {}
+    for i, name in enumerate(names):
+        if (other := first.setdefault(match_key(name), i)) != i:
+            problem = f"columns {other + 1} and {i + 1} have the same name{{}}. Rename one of them."
+            raise InputError(problem.format(f", {quoted(name)}"), public=problem.format(""))
+    return names
+
+
+def quoted(cell: Cell) -> str:
+    text = str(cell)
+    return repr(text if len(text) <= 40 else text[:40] + "...")
+
+
+def cell_error(place: str, column: str, cell: Cell, wording: Callable[[str], str]) -> InputError:
+    """`wording` takes the quoted cell, or its stand-in for the error that may leave the site."""
+    where = f"{place}, column {column}: "
+    return InputError(where + wording(quoted(cell)), public=where + wording("the cell"))

@@ -1,0 +1,113 @@
+"""What one cell says: nothing, a number, a date or a word."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+Cell = str | int | float
+
+MISSING = frozenset(
+    ["", "?", "NA", "na", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "NaT"]
+) | {"NULL", "Null", "null", "\\N"}
+# Among words these can be categories: no allergy, rhesus negative.
+MISSING_AMONG_NUMBERS = MISSING | {"None", "none", "NONE", "-", "--", ".", "\u2013", "\u2014"}
+BOOLEANS = {"true": 1.0, "false": 0.0}
+
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\uff0d\uff0b\uff0e\uff0c\u2019\xa0\u202f\u2009", "---+.,'   ")
+_CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪]"
+_UNIT = rf" ?(?:%|{_CURRENCY}|°[CF]?|[℃℉])| [^\W\d_][\w/]{{0,9}}|[kmµ]?g|[kcm]?m|m?s|m?l|h|[KMGT]B"
+_NUMBER = re.compile(
+    rf"(?P<sign>[-+]?)(?:(?P<before>{_CURRENCY}) ?(?P<inner>-?))?(?P<open>\(?)"
+    rf"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?:[eE](?P<power>[-+]?\d{{1,4}}))?"
+    rf"(?P<minus>-?)(?P<after>{_UNIT})?(?P<close>\)?)"
+)
+_DIGITS = {
+    mark: re.compile(rf"(?:\d*|[1-9]\d{{0,2}}([{other}' ])(?:\d{{3}}\1|\d\d,)*\d{{3}})(?:[{mark}]\d*)?")
+    for mark, other in (".,", ",.")
+}
+_ADDRESS = re.compile(r"(?:[12]?\d?\d\.){3}[12]?\d?\d")
+_NEARLY_A_NUMBER = re.compile(r"[-+<>=~≈≤≥($€£¥ ]*[.,]?\d[\d.,' ]*(?:[^\W\d]|[ %°/*+)$€£¥-]){0,10}")
+
+_MONTH = r"(?:jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}\.?"
+_YEAR = r"(?:\d{4}|\d\d)"
+_DAY = (
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|[0-3]?\d[-/.][0-3]?\d[-/.]{_YEAR}|(?:19|20)\d\d[-/](?:[01]\d|Q[1-4]|W\d\d)"
+    rf"|[01]?\d/(?:19|20)\d\d|\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}(?:[-/, ]*{_YEAR})?"
+    rf"|{_MONTH}[-/ ]\d\d?(?:st|nd|rd|th)?(?:,? {_YEAR})?|{_MONTH}[-/ ]\d{{4}}"
+)
+_TIME = (
+    r"(?:\d{1,3}:\d\d(?::\d\d)?|[0-2]?\d\.[0-5]\d\.[0-5]\d)(?:[.,]\d+)?(?: ?[ap]m)?"
+    r"(?: ?(?:Z|[A-Z]{2,3}T|UTC))?(?: ?[-+]\d\d(?::?\d\d)?)?"
+)
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+_DATE = re.compile(rf"(?:{_WEEKDAY})?(?:{_DAY})(?:(?:T|,? +){_TIME}(?: \d{{4}})?)?|{_TIME}", re.IGNORECASE)
+_LONGEST = 64  # no number or date is longer, which also bounds the work of the patterns
+
+
+class Number(NamedTuple):
+    """A cell's value if the decimal mark is a point and if it is a comma; None where it cannot be."""
+
+    by_point: float | None
+    by_comma: float | None
+    unit: str = ""
+
+    @property
+    def mark(self) -> str:
+        """The decimal mark that this cell proves, if any."""
+        return "," if self.by_point is None else "." if self.by_comma is None else ""
+
+    def value(self, mark: str) -> float | None:
+        return self.by_comma if mark == "," else self.by_point
+
+
+def as_number(cell: Cell) -> Number | None:
+    """Reads numbers as people write them: 1.5, 1,5, 1 234,5, (12), 12-, $5, 5%, 5 kg."""
+    if not isinstance(cell, str):
+        return Number(float(cell), float(cell))
+    if len(cell) > _LONGEST:
+        return None
+    text = cell if cell.isascii() else cell.translate(_TYPOGRAPHY)
+    if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
+        return Number(float("inf"), float("inf"))
+    match = _NUMBER.fullmatch(re.sub(rf"^\(({_CURRENCY})", r"\1(", text) if text[:1] == "(" else text)
+    if not match or bool(match["open"]) != bool(match["close"]) or _ADDRESS.fullmatch(text):
+        return None
+    sign = match["sign"] + (match["inner"] or "") + match["minus"] + "-" * len(match["open"])
+    unit = (match["before"] or "") + (match["after"] or "").strip()
+    # A spreadsheet holds 12% as 0.12, and its CSV export must read the same.
+    power = int(match["power"] or 0) - 2 * (unit == "%")
+    by_point, by_comma = (_value(sign, match["digits"], power, mark) for mark in ".,")
+    return None if by_point is None and by_comma is None else Number(by_point, by_comma, unit)
+
+
+def _value(sign: str, digits: str, power: int, mark: str) -> float | None:
+    match = _DIGITS[mark].fullmatch(digits)
+    if not match or len(sign) > 1:
+        return None
+    return float(f"{sign}{digits.replace(match[1] or ' ', '').replace(',', '.')}e{power}")
+
+
+def proven_marks(columns: Iterable[Iterable[Cell]]) -> frozenset[str]:
+    """The decimal marks proved by those columns that hold mostly numbers."""
+    marks: set[str] = set()
+    for column in columns:
+        numbers = [as_number(cell) for cell in set(column) - MISSING_AMONG_NUMBERS]
+        if 2 * numbers.count(None) <= len(numbers):
+            marks.update(number.mark for number in numbers if number)
+    return frozenset(marks - {""})
+
+
+def is_nearly_a_number(cell: Cell) -> bool:
+    """Such as <0.5 or 12x."""
+    return len(str(cell)) <= _LONGEST and bool(_NEARLY_A_NUMBER.fullmatch(str(cell)))
+
+
+def is_date(cell: Cell) -> bool:
+    return isinstance(cell, str) and len(cell) <= _LONGEST and bool(_DATE.fullmatch(cell))
+
+
+def as_text(cell: Cell) -> str:
+    """Spreadsheets hold 17 as 17.0; as an id or a category it is 17."""
+    if isinstance(cell, float):
+        return "" if cell != cell else str(cell).removesuffix(".0")
+    return str(cell).strip().strip("\0")

@@ -1,0 +1,141 @@
+"""Reads text whose cells are separated by commas, semicolons, tabs, bars or spaces.
+
+The standard library's reader defines what a file means, and knows each row's line. A large block in
+which every line is a well-formed row goes through Arrow's reader instead, for speed.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+
+from protocol.errors import InputError
+from protocol.limits import MAX_CELL_BYTES
+from site_node.tables.batch import Batch, Wanted
+from site_node.tables.cells import MISSING, as_number, is_date
+from site_node.tables.header import is_remark, usual_width
+from site_node.tables.layout import Layout, Record, find_layout, first_rows
+
+ARROW_FROM_CHARS = 1 << 18  # a smaller block is read before Arrow is imported
+_SEPARATORS = "\t;|, "  # the earlier wins a tie: 1,5;2,5 is two numbers
+_NO_SEPARATOR = "\x1f"
+
+
+class _Records:
+    """The rows in a block of whole lines. `rest` is then a last row whose quote is still open."""
+
+    def __init__(self, text: str, separator: str, first_line: int) -> None:
+        self.text, self.separator, self.first_line = text, separator, first_line
+        self.rest = ""
+
+    def __iter__(self) -> Iterator[Record]:
+        lines: list[str] = []  # of the current row
+
+        def feed() -> Iterator[str]:
+            for text in chain(io.StringIO(self.text, newline="\n"), [""]):  # only an open quote takes the ""
+                lines.append(text)
+                yield text.strip().replace("\t", " ") + "\n" if self.separator == " " else text
+
+        line = self.first_line
+        try:
+            for cells in csv.reader(feed(), delimiter=self.separator, skipinitialspace=True):
+                if not lines[-1]:
+                    self.rest = "".join(lines)
+                    return
+                if len(lines) > 1:  # two stray quotes must not swallow the rows between them
+                    list(csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True))
+                yield line, cells
+                line += len(lines)
+                lines.clear()
+        except csv.Error:
+            raise _open_quote(line) if len(lines) > 1 else _long_cell(line) from None
+
+
+def batches(blocks: Iterator[str], wanted: Wanted) -> Iterator[Batch]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
+    first = next(blocks)
+    while first.count("\n", 0, 1 << 22) < 20 and (more := next(blocks, "")):
+        first += more
+    if stated := re.match(r'"?sep=(.)"?\n', first):
+        separator, first = stated[1], first[stated.end() - 1 :]
+    else:
+        separator = _find_separator(first, wanted)
+    layout = None
+    line, rest = 1, ""
+    for block in chain([first], blocks):
+        text = rest + block
+        if layout is None and (rows := first_rows(_Records(text, separator, line))):
+            layout = find_layout(rows, wanted, "line", semicolons=separator == ";")
+            text, line = text.split("\n", layout.first_line - line)[-1], layout.first_line
+        records = _Records(text, separator, line)
+        if layout is None:
+            list(records)
+        elif batch := _quick_batch(text, line, separator, layout):
+            yield batch
+            line, rest = line + len(batch.places), ""
+            continue
+        else:
+            yield layout.batch_of(records)
+        rest = records.rest
+        line += text.count("\n") - rest.count("\n")
+    if rest:
+        raise _open_quote(line)
+
+
+def _find_separator(text: str, wanted: Wanted) -> str:
+    text = text[: text.find("\n", 1 << 16) + 1 or None]
+    lines = [line.strip() for line in text.split("\n", 100)[:100] if line.strip()]
+    values = [line in MISSING or is_date(line) or as_number(line) is not None for line in lines]
+    if lines and all(values[1:]):  # one column, even of 1,5 or 12 kg
+        has_name = not values[0] and not any(separator in lines[0] for separator in "\t;|,")
+        spaced = all(len(line.split()) == len(lines[0].split()) > 1 for line in lines)
+        if (has_name and not spaced) or (values[0] and wanted.options.decimal == ","):
+            return _NO_SEPARATOR
+    fits = {separator: _fit(text, separator) for separator in _SEPARATORS if separator in text}
+    best = max(fits, key=fits.__getitem__, default=_NO_SEPARATOR)
+    return best if fits.get(best) else _NO_SEPARATOR
+
+
+def _fit(text: str, separator: str) -> float:
+    """The share of the first rows that this separator cuts into the same number of cells."""
+    rows: list[list[str]] = []
+    with suppress(InputError):  # reported once the separator is known
+        for _, cells in _Records(text, separator, 1):
+            if any(texts := [str(cell).strip() for cell in cells]):
+                rows.append(texts)
+            if len(rows) == 100:
+                break
+    rows = [row for row in rows if not is_remark(row)] or rows
+    if not rows or (width := usual_width(rows)) == 1:
+        return 0
+    full = [row for row in rows if len(row) == width]
+    if separator == " " and not _is_spaced(full[-5:]):
+        return 0
+    return len(full) / len(rows) if len(full) > 1 or len(rows) <= 3 else 0
+
+
+def _is_spaced(rows: list[list[str]]) -> bool:
+    """Spaces also stand inside names and after commas, so they separate only where they set numbers apart."""
+    cells = [cell for row in rows for cell in row]
+    return any(map(as_number, cells)) and not any(cell[-1:] in (",", ";", "|") for cell in cells)
+
+
+def _quick_batch(text: str, line: int, separator: str, layout: Layout) -> Batch | None:
+    if len(text) < ARROW_FROM_CHARS:
+        return None
+    from site_node.tables.arrow_csv import read_block
+
+    columns, rows = read_block(text, separator, layout)
+    return layout.batch(columns, range(line, line + rows)) if rows else None
+
+
+def _open_quote(line: int) -> InputError:
+    return InputError(
+        f'line {line} opens a quote that is not closed. Close it, and write a quote in a cell as "".'
+    )
+
+
+def _long_cell(line: int) -> InputError:
+    return InputError(f"line {line} has a cell past the limit of {MAX_CELL_BYTES >> 20} MiB. Shorten it.")

@@ -1,0 +1,114 @@
+"""Opens a file, tells its format from its first bytes, and turns bytes into text."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain
+from typing import Any, BinaryIO
+
+import charset_normalizer
+
+from protocol.errors import InputError
+from protocol.limits import MAX_CELL_BYTES
+from site_node.tables import arrays, delimited, excel, json_lines
+from site_node.tables.batch import Batch, Wanted
+
+BLOCK_BYTES = 1 << 22
+MAX_ROW_BYTES = 16 * MAX_CELL_BYTES
+
+_COMPRESSIONS: dict[tuple[bytes, ...], Any] = {
+    (b"\x1f\x8b",): gzip.open,
+    tuple(b"BZh%d1AY" % level for level in range(1, 10)): bz2.open,
+    (b"\xfd7zXZ",): lzma.open,
+}
+_NOT_TEXT = (
+    "this is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet, Excel or .npy. Save it as CSV in UTF-8."
+)
+
+
+def file_batches(path: str, wanted: Wanted) -> Iterator[Batch]:
+    try:
+        with ExitStack() as stack:
+            stream = stack.enter_context(open(path, "rb"))
+            for magic, unpack in _COMPRESSIONS.items():
+                if stream.peek(8).startswith(magic):
+                    stream = stack.enter_context(unpack(stream))
+            yield from _format_batches(stream, wanted)
+    except FileNotFoundError:
+        raise InputError("there is no such file. Check the path.") from None
+    except IsADirectoryError:
+        raise InputError("this is a folder. Name the files in it.") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        problem = getattr(error, "strerror", None) or "it is damaged or cut short; copy it again"
+        raise InputError(f"the file cannot be read: {problem}.") from error
+
+
+def _format_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch]:
+    start = stream.peek(8)
+    if start.startswith(b"PAR1\x15"):
+        from site_node.tables.arrow import parquet_batches
+
+        return parquet_batches(stream, wanted)
+    if start.startswith(b"\x93NUMPY"):
+        return arrays.npy_batches(stream, wanted)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return excel.batches(stream, wanted)
+    blocks = _whole_lines(_decoded(stream))
+    first = next(blocks, "").removeprefix("\ufeff")
+    if "\0" in first[:4] or first.startswith("%PDF"):
+        raise InputError(_NOT_TEXT)
+    reader = json_lines if json_lines.recognises(first) else delimited
+    return reader.batches(chain([first], blocks), wanted)
+
+
+def _decoded(stream: BinaryIO) -> Iterator[str]:
+    encoding = "ascii"
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    while block := _block(stream):
+        if encoding == "ascii":  # which says nothing yet about the bytes still to come
+            # A sample of one character switches off guessing by language, which tables mislead.
+            match = charset_normalizer.from_bytes(
+                block,
+                cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"],
+                steps=1,
+                chunk_size=1,
+                threshold=float("inf"),
+                preemptive_behaviour=False,
+            ).best()
+            if match is None:
+                raise InputError(_NOT_TEXT)
+            encoding = match.encoding
+            decoder = codecs.getincrementaldecoder(encoding)()
+        try:
+            yield newlines.decode(decoder.decode(block))
+        except UnicodeError:
+            raise InputError("the file mixes text encodings. Save it again as UTF-8.") from None
+
+
+def _block(stream: BinaryIO) -> bytes:
+    """Ends on a pair of ASCII bytes, so that no character is cut in two."""
+    parts = [stream.read(BLOCK_BYTES)]
+    while not parts[-1][-2:].isascii() and len(parts) < MAX_CELL_BYTES:
+        parts.append(stream.read(2))
+    return b"".join(parts)
+
+
+def _whole_lines(texts: Iterator[str]) -> Iterator[str]:
+    rest = ""
+    for text in texts:
+        end = text.rfind("\n") + 1
+        if end:
+            yield rest + text[:end]
+            rest = ""
+        rest += text[end:]
+        if len(rest) > MAX_ROW_BYTES:
+            raise InputError(
+                f"a line is longer than the limit of {MAX_ROW_BYTES >> 20} MiB. Is this a table?"
+            )
+    if rest:
+        yield rest + "\n"

@@ -1,0 +1,183 @@
+"""Turns each column of a batch into numbers or text, the same way from one batch to the next."""
+
+import re
+import shlex
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from protocol.errors import InputError
+from protocol.limits import MAX_CELL_BYTES, MAX_MAGNITUDE
+from protocol.messages.columns import match_key
+from site_node.tables.batch import Batch, Cells, Column, Wanted, cell_error
+from site_node.tables.cells import (
+    BOOLEANS,
+    MISSING,
+    MISSING_AMONG_NUMBERS,
+    Cell,
+    as_number,
+    as_text,
+    is_date,
+)
+from site_node.tables.parsing import Marks, is_text, parse
+from site_node.tables.table import Text
+
+_PLACES = re.compile("country|region|continent|territory|market")  # NA is Namibia or North America
+
+
+class ColumnReader:
+    """One column. A model, the user or the first batch with a value in it settles its kind."""
+
+    def __init__(self, name: str, wanted: Wanted) -> None:
+        key, options = match_key(name), wanted.options
+        self.name = name
+        self.kind = "number" if key in wanted.numbers else "text" if key in wanted.texts else None
+        self.unused = bool(wanted.known) and key not in wanted.known  # so its faults do not matter
+        self.is_date = False
+        self.filler: InputError | None = None  # see `_judge`
+        self.decimal = options.decimal
+        self.tokens = {match_key(token) for token in options.missing}
+        numbers = [number for token in options.missing if (number := as_number(token.strip()))]
+        values = [n.value(n.mark or options.decimal or ".") for n in numbers]
+        self.missing_values = np.array(values, np.float64)
+        keeps_na = _PLACES.search(key) or key in map(match_key, options.text)
+        self.missing_words = MISSING - {"NA"} if keeps_na else MISSING
+
+    def read(self, column: Column, batch: Batch) -> NDArray[Any] | Text:
+        try:
+            if isinstance(column, Cells):
+                return self._judge(column, batch)
+            if self.kind != "text":
+                return self._checked(column, batch)
+        except InputError:
+            if not self.unused:
+                raise
+        return self._text(as_cells(column), batch)
+
+    def _judge(self, column: Cells, batch: Batch) -> NDArray[Any] | Text:
+        if (self.kind == "text" and not self.filler) or (column.is_category and not self.kind):
+            return self._text(column, batch)
+        levels = [level.strip().strip("\0") if type(level) is str else level for level in column.levels]
+        counts = np.bincount(column.codes, minlength=len(levels))
+        present = [i for i, level in enumerate(levels) if level not in MISSING_AMONG_NUMBERS and counts[i]]
+        if self.tokens:
+            present = [i for i in present if match_key(as_text(levels[i])) not in self.tokens]
+        cells = [levels[i] for i in present]
+        if not self.kind and _are_dates(cells):
+            self.is_date = True
+            return self._text(column, batch)
+        parsed = parse(cells, Marks(self.decimal, batch.marks, batch.semicolons))
+
+        def first_of(chosen: Sequence[int], wording: Callable[[str], str]) -> InputError:
+            row = int(np.isin(column.codes, chosen).argmax())
+            return cell_error(batch.place(row), self.name, levels[column.codes[row]], wording)
+
+        if self.filler:
+            if len(cells) - len(parsed.strays) >= 10:
+                raise self.filler
+            return self._text(column, batch)
+        if not self.kind and (not cells or (parsed.strays and is_text(cells, counts[present], parsed))):
+            text = self._text(column, batch)
+            if not text.levels:
+                self.kind = None
+                return np.full(len(column.codes), np.nan)
+            if len(text.levels) <= 3:  # perhaps only a long run of "pending" before the numbers begin
+                self.filler = first_of(column.codes[text.codes >= 0][:1].tolist(), self._stray)
+            return text
+        if parsed.strays:
+            raise first_of([present[i] for i in parsed.strays], self._stray)
+        if parsed.ambiguous is not None:
+            raise first_of([present[parsed.ambiguous]], _ambiguous)
+        values = np.full(len(levels), np.nan)
+        values[present] = parsed.values
+        return self._checked(values[column.codes], batch)
+
+    def _checked(self, values: NDArray[Any], batch: Batch) -> NDArray[Any]:
+        if len(self.missing_values):
+            with np.errstate(over="ignore"):  # in float32, -999.9 is another number
+                tokens = self.missing_values.astype(values.dtype if values.dtype.kind == "f" else np.float64)
+            values = np.where(np.isin(values, tokens), np.nan, values)
+        peak = magnitude(values)
+        if peak > MAX_MAGNITUDE:
+            row = int((np.abs(values) > np.float64(MAX_MAGNITUDE)).argmax())
+            raise cell_error(batch.place(row), self.name, str(values[row]), _too_large)
+        if not np.isnan(peak):
+            self.kind = "number"
+        return values
+
+    def _text(self, column: Cells, batch: Batch) -> Text:
+        self.kind = "text"
+        texts = trimmed(column, batch, self.name)
+        texts = ["" if text in self.missing_words else _canonical(text) for text in texts]
+        if self.tokens:
+            texts = ["" if self._is_token(text) else text for text in texts]
+        return recoded(column.codes, texts, self.is_date)
+
+    def _is_token(self, text: str) -> bool:
+        number = as_number(text) if len(self.missing_values) else None
+        by_value = number is not None and number.value(number.mark) in self.missing_values
+        return by_value or match_key(text) in self.tokens
+
+    def _stray(self, cell: str) -> str:
+        name = shlex.quote(self.name)
+        return (
+            f"{cell} is not a number like the others in its column. Correct it, or remove the row if it holds "
+            f"units or notes. Or name it with --missing, or use --text {name} or --ignore {name}."
+        )
+
+
+def _ambiguous(cell: str) -> str:
+    return f"{cell} may have a decimal mark or a thousands separator. Use --decimal . or --decimal , to say."
+
+
+def _too_large(cell: str) -> str:
+    return (
+        f"{cell} is infinite or past the limit of {MAX_MAGNITUDE:g}. Correct it, or name it with --missing."
+    )
+
+
+def _are_dates(cells: Sequence[Cell]) -> bool:
+    sample = cells[:: len(cells) // 50 + 1]
+    return 2 * sum(map(is_date, sample)) > len(sample)
+
+
+def _canonical(text: str) -> str:
+    if not text.isascii():
+        return unicodedata.normalize("NFC", text)
+    return text.lower() if len(text) <= 5 and text.lower() in BOOLEANS else text
+
+
+def magnitude(values: NDArray[Any]) -> float:
+    """The largest absolute value, or NaN if there is no value."""
+    if not values.size:
+        return np.nan
+    return max(float(np.fmax.reduce(values, axis=None)), -float(np.fmin.reduce(values, axis=None)))
+
+
+def as_cells(column: Column) -> Cells:
+    if isinstance(column, Cells):
+        return column
+    levels, codes = np.unique(column, return_inverse=True)
+    return Cells(codes.astype(np.int32), levels.tolist())
+
+
+def trimmed(column: Cells, batch: Batch, name: str) -> list[str]:
+    texts = list(map(as_text, column.levels))
+    longest = max(texts, key=len, default="")
+    if len(longest) > MAX_CELL_BYTES:
+        place = batch.place(int((column.codes == texts.index(longest)).argmax()))
+        raise InputError(
+            f"{place}, column {name}: the cell is past the limit of {MAX_CELL_BYTES >> 20} MiB. Shorten it."
+        )
+    return texts
+
+
+def recoded(codes: NDArray[np.int32], texts: Sequence[str], is_date: bool = False) -> Text:
+    """Equal texts share a level, and "" is missing. A text that no row holds is left out."""
+    held = np.bincount(codes, minlength=len(texts)).tolist()
+    places = {"": -1}
+    new = [places.setdefault(text, len(places) - 1) if n else -1 for text, n in zip(texts, held, strict=True)]
+    return Text(np.array(new, np.int32)[codes], list(places)[1:], is_date)

@@ -1,0 +1,86 @@
+"""Reads a column's cells as numbers, and tells a column of words from numbers with a fault."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from site_node.tables.cells import BOOLEANS, Cell, Number, as_number, is_nearly_a_number
+
+
+class Marks(NamedTuple):
+    """What is known of a table's decimal mark before a column is looked at."""
+
+    stated: str | None
+    proven: frozenset[str]
+    semicolons: bool
+
+    def likely(self) -> str | None:
+        """The mark to assume where a column proves none."""
+        return self.stated or (min(self.proven) if len(self.proven) == 1 else None)
+
+    def allows_point(self) -> bool:
+        """Whether 1.234 needs no further proof."""
+        return self.likely() == "." or not (self.stated or self.semicolons or "," in self.proven)
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A value for each distinct cell. It is NaN for `strays`, which are not this column's kind of number."""
+
+    values: NDArray[np.float64]
+    strays: Sequence[int] = ()
+    ambiguous: int | None = None  # a cell such as 1,234, where nothing shows the decimal mark
+    units: int = 1
+
+
+def parse(cells: Sequence[Cell], marks: Marks) -> Parsed:
+    if (plain := _plain(cells, marks)) is not None:
+        return Parsed(plain)
+    if all(str(cell).lower() in BOOLEANS for cell in cells):
+        return Parsed(np.array([BOOLEANS[str(cell).lower()] for cell in cells]))
+    numbers = [as_number(cell) for cell in cells]
+    units = Counter(number.unit for number in numbers if number)
+    unit = max(units, key=units.__getitem__, default="")
+    numbers = [number if number and number.unit == unit else None for number in numbers]
+    proofs = Counter(number.mark for number in numbers if number and number.mark)
+    mark = marks.stated or max(proofs, key=proofs.__getitem__, default=marks.likely())
+    values = np.array([number and number.value(mark or ".") for number in numbers], np.float64)
+    unsure = (i for i, number in enumerate(numbers) if number and not mark and _is_unsure(number, marks))
+    return Parsed(values, np.flatnonzero(np.isnan(values)).tolist(), next(unsure, None), len(units))
+
+
+def _plain(cells: Sequence[Cell], marks: Marks) -> NDArray[np.float64] | None:
+    """The usual case, several times quicker."""
+    with suppress(ValueError):
+        values = np.fromiter(map(float, cells), np.float64, len(cells))
+        text = "".join([cell for cell in cells if isinstance(cell, str)])
+        if "_" not in text and ("." not in text or marks.allows_point()) and not np.isnan(values).any():
+            return values
+    return None
+
+
+def _is_unsure(number: Number, marks: Marks) -> bool:
+    if number.by_point is None or number.by_comma is None or number.by_point == number.by_comma:
+        return False
+    has_comma = abs(number.by_point) > abs(number.by_comma)
+    return has_comma or not marks.allows_point()
+
+
+def is_text(cells: Sequence[Cell], counts: NDArray[np.intp], parsed: Parsed) -> bool:
+    """Whether a column with strays is text by nature. If not, the strays are faults."""
+    strays = list(parsed.strays)
+    numbers = len(cells) - len(strays)
+    if not numbers or parsed.units > 5:  # 12 Elm, 3 Oak
+        return True
+    words = [i for i in strays if not is_nearly_a_number(cells[i])]
+    stray_rows, word_rows, rows = counts[strays].sum(), counts[words].sum(), counts.sum()
+    if len(cells) <= 20 and stray_rows >= max(5, rows / 10) and (len(strays) > 1 or not words):
+        return True  # a few categories: 2, 3, 4, 5more
+    if len(words) >= 20 and word_rows >= rows / 5:
+        return True  # codes, some of them all digits
+    return bool(word_rows > rows / 2) and not (len(words) <= 3 and numbers >= 10)
