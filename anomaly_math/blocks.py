@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from anomaly_math.kernel import Floats, Ints, Singles, in_pieces, kernel, step
-from anomaly_math.lanes import LANES
+from anomaly_math.lanes import LANES, prefetch
 
 GROUP = LANES * LANES
 
 _ROW_MASK = (1 << 32) - 1
-_SAMPLE = 24  # rows that choose the column to split
 
 
 class Blocks(NamedTuple):
@@ -73,45 +72,54 @@ def _split_nodes(start: int, stop: int, points: Floats, entries: Ints, span: int
         while size > leaf:
             for low in range(node * span, end - size // 2, size):
                 part = entries[low : min(low + size, end)]
-                _set_keys(points, part, _widest_column(points, part, scratch))
-                _select(part, size // 2)
+                widest, second = _widest_columns(points, part, scratch)
+                _set_keys(points, part, widest, second)
+                select(part, size // 2)
             size //= 2
 
 
 @step
-def _widest_column(points: Floats, entries: Ints, scratch: Floats) -> int:
+def _widest_columns(points: Floats, entries: Ints, scratch: Floats) -> tuple[int, int]:
+    """The two columns with the largest mean deviation, in a sample."""
     columns = points.shape[1]
     means, spreads = scratch[:columns], scratch[columns:]
+    sample = range(0, len(entries), int(math.sqrt(len(entries)) / 2))
+    share = 1 / len(sample)
     for column in range(columns):
         means[column] = spreads[column] = 0.0
-    for draw in range(_SAMPLE):
-        point = points[entries[draw * len(entries) // _SAMPLE] & _ROW_MASK]
+    for place in sample:
+        point = points[entries[place] & _ROW_MASK]
         for column in range(columns):
-            means[column] += point[column] * (1 / _SAMPLE)
-    for draw in range(_SAMPLE):
-        point = points[entries[draw * len(entries) // _SAMPLE] & _ROW_MASK]
+            means[column] += point[column] * share
+    for place in sample:
+        point = points[entries[place] & _ROW_MASK]
         for column in range(columns):
             spreads[column] += abs(point[column] - means[column])
-    widest = 0
-    for column in range(columns):
+    widest, second = 0, columns - 1
+    for column in range(1, columns):
         if spreads[column] > spreads[widest]:
-            widest = column
-    return widest
+            widest, second = column, widest
+        elif spreads[column] > spreads[second]:
+            second = column
+    return widest, second
 
 
 @step
-def _set_keys(points: Floats, entries: Ints, column: int) -> None:
-    origin = points[entries[len(entries) // 2] & _ROW_MASK, column]
+def _set_keys(points: Floats, entries: Ints, widest: int, second: int) -> None:
+    """The second column breaks ties, which makes for far tighter tiles when values repeat."""
+    origin = points[entries[len(entries) // 2] & _ROW_MASK]
+    start, second_start = origin[widest], origin[second]
     for place in range(len(entries)):
-        row = entries[place] & _ROW_MASK
-        bits = np.float64(points[row, column] - origin).view(np.int64)
+        row = np.uint64(entries[place] & _ROW_MASK)
+        key = points[row, np.uint64(widest)] - start + 1e-3 * (points[row, np.uint64(second)] - second_start)
+        bits = np.float64(key).view(np.int64)
         ordered = bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)  # sorts as the float does
-        entries[place] = (ordered & ~_ROW_MASK) | row
+        entries[place] = (ordered & ~_ROW_MASK) | np.int64(row)
 
 
 @step
-def _select(entries: Ints, rank: int) -> None:
-    """Quickselect without branches in its inner loop. The entries all differ."""
+def select(entries: Ints, rank: int) -> None:
+    """Move the `rank` smallest entries to the front: quickselect, without branches. Entries must differ."""
     while 0 < rank < len(entries):
         size = len(entries)
         a, b, c = entries[size * 3 // 19], entries[size // 2], entries[size * 14 // 17]
@@ -156,6 +164,7 @@ def _bound(points: Floats, rows: Ints, low: Floats, high: Floats, mean: Floats) 
     share = 1 / len(rows)
     for place in range(len(rows)):
         point = points[rows[place]]
+        prefetch(points[rows[min(place + 16, len(rows) - 1)]])
         for column in range(len(low)):
             value = point[column]
             low[column] = value if value < low[column] else low[column]

@@ -31,7 +31,7 @@ def kernel(function: FunctionT) -> FunctionT:
 
 def step(function: FunctionT) -> FunctionT:
     """Compile a function that only kernels call. It allocates nothing, so it skips reference counting."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
     return cast(FunctionT, numba.njit(function, error_model="numpy", **options))
 
 

@@ -34,7 +34,7 @@ def _instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     def define(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             values = [
-                context.make_array(kind)(context, builder, value).data if kind == _flat else value
+                context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
                 for kind, value in zip(signature.args, arguments, strict=True)
             ]
             return emit(builder, *values)
@@ -121,3 +121,12 @@ def count_bits(builder: Any, mask: Any) -> Any:
 @_instruction(types.int64(types.int64))
 def first_bit(builder: Any, mask: Any) -> Any:
     return builder.cttz(mask, ir.IntType(1)(1))
+
+
+@_instruction(types.int64(types.float64[::1]))
+def prefetch(builder: Any, data: Any) -> Any:
+    """Start loading the first ten values into the cache."""
+    for offset in (0, 9):
+        address = builder.bitcast(builder.gep(data, [ir.IntType(64)(offset)]), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(ir.IntType(32), (0, 3, 1)))
+    return ir.IntType(64)(0)
