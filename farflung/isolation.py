@@ -48,6 +48,7 @@ def top(
     seed: int = 0,
     min_group: int = DEFAULT_MIN_GROUP,
     spark: str | None = None,
+    buckets: int | None = None,
     progress: Progress = silent,
     **table: Any,
 ) -> TopResult:
@@ -57,7 +58,7 @@ def top(
     ----------
     sources
         An array of shape (rows, columns), a data frame or a path; a list of them, one a site; a dict of
-        them by site name; or the sites of `farflung.connect`.
+        them by site name; or the sites of `farflung.connect`. A Spark DataFrame is searched on Spark.
     n, threshold
         How many rows to report (10 by default), or else the weight that a row must exceed.
     k, weight
@@ -70,6 +71,8 @@ def top(
         Also build `result.model`, which scores new rows. It holds raw rows.
     max_rounds
         Stop after this many rounds, with `exact` false if more were needed.
+    spark, buckets
+        The master that reads and searches the paths, and the count of hash buckets in its nested loop.
     **table
         `id`, `ignore`, `keep`, `text`, `missing`, `sheet`, `header` and `decimal`, as on the command line.
 
@@ -84,11 +87,19 @@ def top(
         n, threshold, k, weight, method, scale, table_options(**table), solving_set, max_rounds, seed
     )
     with as_sites(sources, min_group, spark) as sites:
-        search = _search_for(plan.method, sites)
+        search = _search_for(plan.method, sites, buckets)
         return sites.run(lambda job: _run(job, plan, search, list(sites.left_out), progress))
 
 
-def _search_for(method: Method, sites: Sites) -> Search:
+def _search_for(method: Method, sites: Sites, buckets: int | None) -> Search:
+    if method == "nested-loop":
+        from farflung.spark.nested_loop import nested_loop
+        from farflung.spark.sites import SparkSites
+
+        if isinstance(sites, SparkSites):
+            return nested_loop(buckets)
+    if buckets is not None:
+        raise InputError("--buckets serves only --method nested-loop on Spark.")
     if method in ("index", "cell") and not isinstance(sites, EmbeddedSites):
         raise InputError(
             f"--method {method} needs all rows on this machine. The default gives the same answer."

@@ -61,15 +61,21 @@ def reasons_for(
     ]
 
 
+def nearest_rows(job: SiteJob, points: Floats, count: int, skip: Ints) -> tuple[Floats, Ints]:
+    """Each point's `count` nearest distances at this site, and the rows that they lead to, or -1."""
+    lists, neighbours = new_lists(len(points), count), np.full((len(points), count), -1)
+    if len(points) >= _FEWEST_FOR_INDEX or "blocks" in vars(job):
+        tighten(job.blocks, points, lists, skip=skip, rows=neighbours)
+    else:
+        tighten_by_all_pairs(job.points, points, lists, skip=skip, rows=neighbours)
+    return lists, neighbours
+
+
 def _explain(job: SiteJob, rows: Ints, definition: Definition) -> list[Explanation]:
     """Compares each row with its nearest rows at this site, or with all sites' mean if there are too few."""
     points, others = job.points[rows], len(job.points) - 1
     count = max(min(max(definition.k, job.min_group), others), 1)
-    lists, neighbours = new_lists(len(rows), count), np.full((len(rows), count), -1)
-    if len(rows) >= _FEWEST_FOR_INDEX or "blocks" in vars(job):
-        tighten(job.blocks, points, lists, skip=rows, rows=neighbours)
-    else:
-        tighten_by_all_pairs(job.points, points, lists, skip=rows, rows=neighbours)
+    lists, neighbours = nearest_rows(job, points, count, skip=rows)
     usual, blame, typical = np.empty_like(points), np.empty_like(points), typical_point(job.space)[None]
     for at, point in enumerate(points):
         around = job.points[neighbours[at]] if others >= job.min_group else typical

@@ -41,6 +41,10 @@ def top(
     cluster: options.Cluster = None,
     without: options.Without = None,
     spark: options.Spark = None,
+    buckets: Annotated[
+        int | None,
+        typer.Option(help="Hash buckets of the nested loop on Spark.", rich_help_panel=options.SOURCES),
+    ] = None,
     min_group: options.MinGroup = DEFAULT_MIN_GROUP,
     id: options.Id = None,
     ignore: options.Ignore = None,
@@ -77,6 +81,7 @@ def top(
                 solving_set=save_model is not None,
                 max_rounds=max_rounds,
                 seed=seed,
+                buckets=buckets,
                 progress=progress,
                 id=id,
                 ignore=ignore,

@@ -1,0 +1,23 @@
+"""Sites on Apache Spark, for one owner's tables that outgrow a machine.
+
+`files` and `reading` turn a source into a `spread` table, whose pieces stay on the executors. `sites`
+answers the coordinator from them: by `describe` and `explain`, or by the site halves that `held` runs in
+tasks, on the `regions` of space for `top`. Only `session` imports pyspark when a job starts.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from farflung.spark.sites import SparkSites
+
+
+@contextmanager
+def spark_sites(named: Mapping[str, Any], master: str | None, min_group: int) -> Iterator["SparkSites"]:
+    """Each source is a file, folder or glob at any URI that Spark reads, a DataFrame, or a table in memory."""
+    from farflung.spark.session import open_session
+    from farflung.spark.sites import SparkSites
+
+    with open_session(master, named.values()) as session:
+        yield SparkSites(session, named, min_group)

@@ -1,0 +1,57 @@
+"""Lists a source's files through Hadoop's file system layer, which serves every URI that Spark reads."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from protocol.errors import InputError
+
+_GLOB = re.compile(r"[\\*?\[\]{}]")
+
+
+def literal(path: str) -> str:
+    """The glob that matches only this path. Hadoop also splits at commas, except between braces."""
+    return _GLOB.sub(r"\\\g<0>", path).replace(",", r"{\,}")
+
+
+def order_of(path: str) -> str:
+    """Hadoop and Spark spell a URI's start differently, so files go by the rest."""
+    return re.sub(r"^[\w+.-]+:/+", "", path)
+
+
+class Files:
+    def __init__(self, context: Any) -> None:
+        self._hadoop = context._jvm.org.apache.hadoop  # pyspark has no public way to list files
+        self._settings = context._jsc.hadoopConfiguration()
+
+    def sizes(self, source: str) -> dict[str, int]:
+        """The files of a path, folder or glob, by URI. Names that start with _ or . are not data."""
+        path = self._hadoop.fs.Path(os.path.expanduser(source))
+        system = path.getFileSystem(self._settings)
+        matches = [system.getFileStatus(path)] if system.exists(path) else system.globStatus(path) or []
+        sizes = dict(self._walk(system, matches))
+        if not sizes:
+            raise InputError(
+                f"{source}: there is no such file. Check the path; Spark skips names that start with _ or a dot."
+            )
+        return sizes
+
+    def head(self, uri: str, size: int) -> bytes:
+        """The first bytes, unpacked as Spark would unpack them."""
+        path = self._hadoop.fs.Path(uri)
+        codec = self._hadoop.io.compress.CompressionCodecFactory(self._settings).getCodec(path)
+        stream = path.getFileSystem(self._settings).open(path)
+        with closing(codec.createInputStream(stream) if codec else stream) as opened:
+            return bytes(opened.readNBytes(size))
+
+    def _walk(self, system: Any, statuses: Any) -> Iterator[tuple[str, int]]:
+        for status in statuses:
+            path = status.getPath()
+            if path.getName().startswith(("_", ".")):
+                continue
+            if status.isDirectory():
+                yield from self._walk(system, system.listStatus(path))
+            else:
+                yield path.toString(), status.getLen()

@@ -1,0 +1,159 @@
+"""One site's table, spread over the executors in pieces. The driver knows only their sizes and moments."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from anomaly_math.kernel import Ints
+from anomaly_math.moments import Moments, column_moments, pooled
+from farflung.spark.held import persisted
+from farflung.spark.parts import Part, take, union
+from farflung.spark.reading import Origin, Reader, Stretch, stretches, with_quote_advice
+from protocol.errors import InputError, SiteFailed
+from protocol.messages.columns import match_key
+from site_node.tables.assemble import joined
+from site_node.tables.table import Table
+
+_NO_ROWS = np.empty(0, np.int64)
+
+
+class Profile(NamedTuple):
+    """A piece without its rows."""
+
+    stretch: Stretch
+    place: tuple[int, int]  # its partition, and its place there
+    rows: int = 0
+    checksum: int = 0
+    moments: Moments | None = None
+
+
+@dataclass(frozen=True)
+class Spread:
+    parts: Any  # an RDD of `Part`
+    columns: Table  # with no rows
+    rows: int
+    moments: Moments
+    starts: Ints  # each piece's first row, ascending
+    partitions: Ints  # where each piece is
+
+    def gather(self, rows: Ints) -> Part:
+        """Bring these rows, which ascend, to the driver."""
+        holders = np.unique(self.partitions[np.searchsorted(self.starts, rows, "right") - 1]).tolist()
+        return union(self.parts.context.runJob(self.parts, partial(pick, rows), holders))
+
+
+def pick(rows: Ints, parts: Iterable[Part]) -> Iterator[Part]:
+    for part in parts:
+        first, last = np.searchsorted(rows, [part.rows[0], part.rows[-1] + 1])
+        if first < last:
+            yield part.take(rows[first:last] - part.rows[0])
+
+
+def spread(session: Any, source: Any, reader: Reader, cached: list[Any]) -> Spread:
+    """Read a source, and number its rows. `cached` receives what to unpersist when the job ends."""
+    pieces = persisted(stretches(session, source, reader).mapPartitionsWithIndex(_pieces), cached)
+    profiles = sorted(pieces.keys().collect(), key=lambda each: (each.stretch.origin, each.place))
+    shapes = [(each.stretch.origin.file, _shape(each, profiles)) for each in profiles]
+    filled = [each for each in profiles if each.rows]
+    shapes = [shape for shape, each in zip(shapes, profiles, strict=True) if each.rows] or shapes[:1]
+    columns = _columns(shapes, filled) if shapes else Table(reader.name, (), (), np.empty((0, 0)))
+    starts = np.cumsum([0, *(each.rows for each in filled)])
+    numbering = {each.place: (int(start), each.checksum) for each, start in zip(filled, starts, strict=False)}
+    return Spread(
+        pieces.flatMap(partial(_numbered, numbering, columns)),
+        columns,
+        int(starts[-1]),
+        _moments(columns, [shape for _, shape in shapes], filled),
+        starts[:-1],
+        np.array([each.place[0] for each in filled], np.int64),
+    )
+
+
+def _pieces(partition: int, found: Iterable[Stretch]) -> Iterator[tuple[Profile, Table | None]]:
+    for number, stretch in enumerate(found):
+        table, place = stretch.content, (partition, number)
+        if isinstance(table, InputError):
+            yield Profile(stretch, place), None
+            continue
+        checksum = zlib.crc32(table.numbers.tobytes())
+        for text in filter(None, [*table.texts.values(), table.ids]):
+            checksum = zlib.crc32(text.codes.tobytes() + repr(text.levels).encode(), checksum)
+        shape = stretch._replace(content=take(table, _NO_ROWS))
+        yield Profile(shape, place, len(table), checksum, column_moments(table.numbers)), table
+
+
+def _numbered(
+    numbering: dict[tuple[int, int], tuple[int, int]], columns: Table, piece: tuple[Profile, Table | None]
+) -> Iterator[Part]:
+    profile, table = piece
+    start, checksum = numbering.get(profile.place, (0, None))
+    if table is not None and not len(table) and checksum is None:
+        return
+    if table is None or checksum != profile.checksum:  # Spark reads a lost piece again
+        raise SiteFailed(f"{columns.source} changed during the job. Save it to Parquet, and run on that.")
+    if (table.names, table.number_names) != (columns.names, columns.number_names):
+        table = joined([columns, _respelt(table, columns)])
+    yield Part(np.arange(start, start + len(table)), table)
+
+
+def _shape(profile: Profile, profiles: list[Profile]) -> Table:
+    """Raises the piece's error, with its line or row counted from the start of its file."""
+    origin, span, head, content = profile.stretch
+    if isinstance(content, Table):
+        return content
+    earlier = {each.stretch.origin: each.stretch.span for each in profiles if each.stretch.origin < origin}
+    shift = sum(count for other, count in earlier.items() if other.file == origin.file) - head
+    error = InputError(re.sub(r"(?<=: )(line|row) (\d+)", lambda at: f"{at[1]} {int(at[2]) + shift}", str(content)))
+    raise with_quote_advice(error) if span else error
+
+
+def _columns(shapes: list[tuple[str, Table]], profiles: list[Profile]) -> Table:
+    """The pieces' columns as one. Files must agree on their names, and pieces on their kinds."""
+    first = shapes[0][1]
+    names: dict[str, set[str]] = {}
+    for file, shape in shapes:
+        names.setdefault(file, set()).update(map(match_key, shape.names))
+    for name, files in Counter(name for each in names.values() for name in each).items():
+        if files < len(names):
+            lacking = next(file for file, each in names.items() if name not in each)
+            raise InputError(
+                f"{first.source}: {lacking} lacks the column {name!r} that other files have. "
+                f"Give all the files the same header, or pass --ignore {name!r}."
+            )
+    columns = joined([*(_respelt(shape, first) for _, shape in shapes), first])
+    for (_, shape), profile in zip(shapes, profiles, strict=False):
+        assert profile.moments is not None
+        for name, present in zip(_respelt(shape, first).number_names, profile.moments.present, strict=True):
+            if present and name in columns.texts:
+                raise InputError(
+                    f"{first.source}: column {name!r} holds numbers in some parts and text in others. "
+                    f"Name its odd values with --missing, or pass --text {name!r} or --ignore {name!r}."
+                )
+    return columns
+
+
+def _respelt(table: Table, columns: Table) -> Table:
+    spellings = {match_key(name): name for name in columns.names}
+    new = {name: spellings.get(match_key(name), name) for name in table.names}
+    return replace(
+        table,
+        names=tuple(new.values()),
+        number_names=tuple(new[name] for name in table.number_names),
+        texts={new[name]: text for name, text in table.texts.items()},
+    )
+
+
+def _moments(columns: Table, shapes: list[Table], profiles: list[Profile]) -> Moments:
+    places = {match_key(name): place for place, name in enumerate(columns.number_names)}
+    parts = np.zeros((3, len(profiles) + 1, len(places)))
+    for piece, (shape, profile) in enumerate(zip(shapes, profiles, strict=False)):
+        for name, figures in zip(shape.number_names, np.array(profile.moments).T, strict=True):
+            if match_key(name) in places:
+                parts[:, piece, places[match_key(name)]] = figures
+    return pooled(Moments(*parts))
