@@ -9,7 +9,6 @@ from protocol.messages.base import Count, Disclosure, Integers, Matrix, Message,
 from protocol.messages.model import (
     MAX_COORDINATE,
     MAX_GROUPS,
-    MAX_MODEL_SITES,
     MAX_WHITENED,
     FederatedModel,
     UniformModel,
@@ -20,7 +19,8 @@ Detector = Literal["kmeans", "som", "dbscan"]
 QualityIndex = Literal["silhouette", "davies-bouldin", "calinski-harabasz", "dunn"]
 DiversityIndex = Literal["adjusted-rand", "jaccard", "fowlkes-mallows"]
 
-MAX_BIN = 1 << 19  # score bins are numbered from minus this to this
+MAX_BIN = 256 * 400  # bin b of the score grid runs from 2 ** (b / 256) to the next
+Bin = Annotated[int, Field(ge=-MAX_BIN, le=MAX_BIN)]
 
 
 class LocalSettings(Message):
@@ -58,10 +58,13 @@ class BuildModel(Request[LocalModel]):
     reply_type = LocalModel
     settings: LocalSettings
     width: Count  # of the adopted feature space
+    most_groups: Annotated[int, Field(ge=1, le=MAX_GROUPS)] = 32
     covariance: bool  # whether the scoring rule has a use for one
 
     def check(self, reply: LocalModel) -> None:
         check_models((reply.model,), self.width)
+        if len(reply.model.counts) > self.most_groups:
+            raise ValueError("sent more groups than asked for")
         if reply.detector not in self.settings.detectors:
             raise ValueError("used a detector that was not asked for")
         if reply.quality is not None and self.settings.quality != "silhouette" and reply.quality < 0:
@@ -73,40 +76,38 @@ class BuildModel(Request[LocalModel]):
                 raise ValueError("sent a covariance out of range")
 
 
-class PairTables(Reply):
-    """For each pair of models i < j in turn, the rows flagged by neither, j alone, i alone, and both.
+class Comparison(Reply):
+    """How the sites' models judge one site's rows.
 
-    Each cell is rounded to a multiple of `min_group`, so no sum or difference of cells is a small count.
+    `cells` holds, for each pair of models i < j in turn, the rows flagged by neither, j alone, i alone, and
+    both. Each is rounded to a multiple of `min_group`, so no sum or difference of cells is a small count.
     """
 
     cells: Integers
+    typical: Bin  # where the highest tenth of the scores begins, or the highest `min_group` if that is more
+    high: Bin  # the same for the highest hundredth
     left_out: Count  # rows not in the sample
 
     def disclosure(self) -> Disclosure:
         return Disclosure(counts=(*np.unique(self.cells).tolist(), self.left_out))
 
 
-class CompareModels(Request[PairTables]):
-    """Count how often the sites' models agree on this site's rows."""
+class CompareModels(Request[Comparison]):
+    """`model` is a draft, with equal weights."""
 
-    reply_type = PairTables
-    models: Annotated[tuple[UniformModel, ...], Field(min_length=2, max_length=MAX_MODEL_SITES)]
+    reply_type = Comparison
+    model: FederatedModel
 
-    @model_validator(mode="after")
-    def _same_width(self) -> Self:
-        check_models(self.models, self.models[0].centroids.shape[1])
-        return self
-
-    def check(self, reply: PairTables) -> None:
-        pairs = len(self.models) * (len(self.models) - 1) // 2
+    def check(self, reply: Comparison) -> None:
+        pairs = len(self.model.members) * (len(self.model.members) - 1) // 2
         if len(reply.cells) != 4 * pairs or not ((reply.cells >= 0) & (reply.cells < 1 << 40)).all():
             raise ValueError("sent the wrong agreement tables")
 
 
 class ScoreHistogram(Reply):
-    """Scores on a fixed grid, small bins merged from the top down. The outer bins are open.
+    """Scores on a fixed grid, highest first, with bins merged until each holds `min_group` rows.
 
-    `starts[i]` is the grid bin at which `counts[i + 1]` begins.
+    `starts` are the grid bins in which they reached that many. The first is open above, and the last below.
     """
 
     starts: Integers
@@ -116,15 +117,10 @@ class ScoreHistogram(Reply):
 
     @model_validator(mode="after")
     def _well_formed(self) -> Self:
-        if (
-            len(self.counts) != len(self.starts) + 1
-            or not ((self.counts > 0) & (self.counts < 1 << 40)).all()
-        ):
+        starts, counts = self.starts, self.counts
+        if not (0 < len(counts) == len(starts) and ((counts >= self.min_group) & (counts < 1 << 40)).all()):
             raise ValueError("the counts do not match the bins")
-        if (
-            not ((self.starts >= -MAX_BIN) & (self.starts <= MAX_BIN)).all()
-            or (np.diff(self.starts) <= 0).any()
-        ):
+        if not ((starts >= -MAX_BIN) & (starts <= MAX_BIN)).all() or (np.diff(starts) >= 0).any():
             raise ValueError("the bins are out of order or range")
         return self
 

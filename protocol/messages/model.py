@@ -46,11 +46,11 @@ def check_models(models: tuple[UniformModel, ...], width: int) -> None:
 
 
 class Member(Message):
-    """One site's part in a federated model. `neighbours` divides distances to its groups by `stretch`."""
+    """One site's part in a federated model. `stretch` widens the alert level for rows nearest its groups."""
 
     model: UniformModel
     weight: Annotated[float, Field(ge=1e-12, le=1)]
-    stretch: Annotated[float, Field(ge=1, le=MAX_COORDINATE)] = 1.0
+    stretch: Annotated[float, Field(ge=1, le=1e9)] = 1.0
 
 
 class FederatedModel(Message):

@@ -1,28 +1,31 @@
 """Scoring a site's rows where they are. The worklist stays at the site, and counts leave."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from protocol.messages.base import FEW, CountOrFew, Disclosure, Reply, Request
 from protocol.messages.model import StoredModel
 
 
 class Scored(Reply):
-    """`flagged` is FEW if it is small. `ordinary`, the other rows, is too; then `flagged` is withheld."""
+    """How many rows are flagged, and how many are not. If one count is FEW, the other is withheld."""
 
     flagged: CountOrFew | None
     ordinary: CountOrFew | None
-    worklist: str  # the file's name in the site's worklist folder
+    worklist: Annotated[str, Field(max_length=200)]  # the file's name in the site's worklist folder
 
     def disclosure(self) -> Disclosure:
         return Disclosure(counts=tuple(count for count in (self.flagged, self.ordinary) if count is not None))
 
 
 class ScoreRows(Request[Scored]):
-    """Follows `Describe(job="score")`."""
+    """Follows `Describe(job="score")`. `site` is the name to write in the worklist."""
 
     reply_type = Scored
     model: StoredModel
+    site: Annotated[str, Field(max_length=200)]
 
     def check(self, reply: Scored) -> None:
         if None in (reply.flagged, reply.ordinary) and FEW not in (reply.flagged, reply.ordinary):
             raise ValueError("withheld a count without cause")
-        if len(reply.worklist) > 200 or not reply.worklist.isprintable():
-            raise ValueError("named its worklist wrongly")

@@ -1,0 +1,81 @@
+"""One site's work in the paper: cluster in each way, make each result a uniform model, and keep the best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from anomaly_math.kernel import Floats, Ints
+from anomaly_math.models import shaping
+from anomaly_math.models.detectors import DETECTORS, Parameters
+from anomaly_math.models.quality import Index
+from anomaly_math.models.uniform import (
+    Groups,
+    estimate_normal_share,
+    normal_rows,
+    split_into_groups,
+    summarise,
+)
+
+_ROWS_PER_GROUP = 20  # smaller groups describe their own rows better than new ones
+
+
+@dataclass(frozen=True)
+class Recipe:
+    detectors: Sequence[str]
+    parameters: Parameters
+    index: Index
+    normal_share: float | None
+    groups: int | None
+    most_groups: int
+    min_group: int
+    covariance: bool
+
+
+@dataclass(frozen=True)
+class Local:
+    detector: str
+    quality: float | None
+    groups: Groups
+    covariance: Floats | None
+
+
+@dataclass(frozen=True)
+class _Trial:
+    detector: str
+    quality: float | None
+    points: Floats  # the normal ones
+    labels: Ints
+
+
+def best_model(points: Floats, recipe: Recipe, seed: Sequence[int]) -> Local:
+    """There must be `min_group` points, in random order."""
+    if len(points) < 3 * recipe.min_group:  # too few to leave any out, so the one centroid is their mean
+        return Local(recipe.detectors[0], None, summarise(points, np.zeros(len(points), np.int64)), None)
+    share = recipe.normal_share or estimate_normal_share(points)
+    trials = [
+        _try(detector, points, share, recipe, np.random.default_rng([*seed, *detector.encode()]))
+        for detector in recipe.detectors
+    ]
+    best = max(trials, key=lambda trial: -1 if trial.quality is None else recipe.index.merit(trial.quality))
+    kept, labels = shaping.leave_out_worst(best.points, best.labels, recipe.min_group)
+    settled, differs = shaping.settle(kept, labels, recipe.min_group)
+    groups, covariance = summarise(settled, labels), None
+    if recipe.covariance:
+        residuals = kept - groups.centroids[labels]
+        covariance = shaping.covariance(residuals, len(groups.counts), differs, recipe.min_group)
+    return Local(best.detector, best.quality, groups, covariance)
+
+
+def _try(detector: str, points: Floats, share: float, recipe: Recipe, random: np.random.Generator) -> _Trial:
+    clusters = DETECTORS[detector](points, recipe.parameters, random)
+    normal = normal_rows(points, clusters, share)
+    # A detector that finds too little to summarise, as a DBSCAN with only noise, is chosen last of all.
+    failed = normal.sum() < 2 * recipe.min_group
+    if failed:
+        normal[:], clusters = True, np.zeros(len(points), np.int64)
+    points, clusters = points[normal], clusters[normal]
+    groups = recipe.groups or len(points) // max(_ROWS_PER_GROUP, 2 * recipe.min_group)
+    groups = max(min(groups, recipe.most_groups, len(points) // recipe.min_group), 1)
+    labels = split_into_groups(points, clusters, groups, recipe.min_group, random)
+    return _Trial(detector, None if failed else recipe.index.measure(points, labels), points, labels)

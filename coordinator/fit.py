@@ -1,0 +1,143 @@
+"""Coordinator half of `fit`: gather the sites' uniform models, weight them, and set the alert level."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from anomaly_math.models import diversity, levels
+from anomaly_math.models.quality import QUALITY
+from anomaly_math.models.rules import whitening_of
+from coordinator.columns import Agreement
+from coordinator.fit_plan import DEFAULT_ALERT_RATE, FitPlan
+from coordinator.sites import Job, Progress
+from protocol.errors import InputError
+from protocol.messages.base import Message
+from protocol.messages.columns import FeatureSpace
+from protocol.messages.fit import BuildModel, CompareModels, CountScores, Detector, LocalModel
+from protocol.messages.model import (
+    MAX_COORDINATE,
+    MAX_MODEL_GROUPS,
+    MAX_MODEL_SITES,
+    FederatedModel,
+    Member,
+)
+
+_ALERTS_IN_SAMPLES = 1_000  # so that sampling moves the alert rate by about 3% of itself
+
+
+class SiteSummary(Message):
+    """One site's line in the table that `fit` prints. A site that took no part has no detector."""
+
+    site: str
+    rows: int  # may be FEW
+    detector: Detector | None = None
+    groups: int | None = None
+    quality: float | None = None
+    diversity: float | None = None
+    weight: float | None = None
+    stretch: float | None = None
+    alert_rate: float | None = None  # of its own rows, read from its histogram
+    few_alerts: bool = False  # under `min_group` rows of its sample, so that the rate is extrapolated
+
+
+def federate(
+    job: Job, agreement: Agreement, plan: FitPlan, progress: Progress
+) -> tuple[FederatedModel, list[SiteSummary]]:
+    rows = {name: count for name, count in agreement.rows.items() if count > 0}
+    progress(f"building uniform models at {len(rows)} site{'s' * (len(rows) != 1)}")
+    built = list(job.ask(dict.fromkeys(rows, _build_request(agreement.space, plan, len(rows)))).values())
+    model = _draft(agreement.space, plan, built)
+
+    progress("comparing the models")
+    diversities, stretches = _compare(job, rows, model, plan)
+    merits = [
+        None if each.quality is None else QUALITY[plan.local.quality].merit(each.quality) for each in built
+    ]
+    weights = diversity.weights(merits, diversities, plan.alpha).tolist()
+    members = tuple(
+        Member(model=each.model, weight=weight, stretch=stretch)
+        for each, weight, stretch in zip(built, weights, stretches, strict=True)
+    )
+    model = model.model_copy(update={"members": members})
+
+    progress("finding the alert level")
+    histograms = _histograms(job, rows, model, plan.alert_rate or DEFAULT_ALERT_RATE)
+    level = levels.alert_bin(histograms, list(rows.values()), plan.alert_rate) if plan.alert_rate else 0
+
+    summaries = {name: SiteSummary(site=name, rows=count) for name, count in agreement.rows.items()}
+    tail = levels.tail_length(histograms)
+    for place, name in enumerate(rows):
+        summaries[name] = SiteSummary(
+            site=name,
+            rows=rows[name],
+            detector=built[place].detector,
+            groups=len(built[place].model.counts),
+            quality=built[place].quality,
+            diversity=diversities[place],
+            weight=weights[place],
+            stretch=stretches[place],
+            alert_rate=histograms[place].share_above(level, tail),
+            few_alerts=bool(level > histograms[place].starts[0]),
+        )
+    return model.model_copy(update={"level": levels.edge(level)}), list(summaries.values())
+
+
+def _build_request(space: FeatureSpace, plan: FitPlan, sites: int) -> BuildModel:
+    # Scoring costs in proportion to all groups, and many sites need fewer each to cover the same ground.
+    groups = plan.local.groups or int(np.clip(256 // sites, 16, 32))
+    if sites > MAX_MODEL_SITES or sites * groups > MAX_MODEL_GROUPS:
+        raise InputError(
+            f"A model holds at most {MAX_MODEL_SITES} sites and {MAX_MODEL_GROUPS:,} groups in all, "
+            f"not {sites:,} sites of {groups:,}. Join some files, or ask for fewer groups."
+        )
+    _check_magnitudes(space)
+    return BuildModel(
+        settings=plan.local, width=space.width, most_groups=groups, covariance=plan.combine == "neighbours"
+    )
+
+
+def _check_magnitudes(space: FeatureSpace) -> None:
+    """Distances are summed as squares, which unscaled numbers could take out of the range of a float."""
+    sizes = [
+        (abs(column.mean - column.centre) + column.deviation) / column.scale if column.kind == "number" else 1
+        for column in space.columns
+    ]
+    limit = MAX_COORDINATE**0.8
+    if max(sizes) > limit or 0 < max(sizes) < 1 / limit:
+        name = space.columns[sizes.index(max(sizes))].name
+        raise InputError(f"Column {name!r} is too large or too small to fit as it is. Use --scale standard.")
+
+
+def _draft(space: FeatureSpace, plan: FitPlan, built: Sequence[LocalModel]) -> FederatedModel:
+    """All sites' models, with equal weights."""
+    covariances = [each.covariance for each in built if each.covariance is not None]
+    rows = [int(each.model.counts.sum()) for each in built if each.covariance is not None]
+    members = tuple(Member(model=each.model, weight=1 / len(built)) for each in built)
+    return FederatedModel(
+        space=space, members=members, combine=plan.combine, whitening=whitening_of(covariances, rows)
+    )
+
+
+def _compare(
+    job: Job, rows: dict[str, int], draft: FederatedModel, plan: FitPlan
+) -> tuple[list[float | None], list[float]]:
+    """Each site's diversity and stretch."""
+    if len(rows) == 1:
+        return [None], [1.0]
+    replies = job.ask(dict.fromkeys(rows, CompareModels(model=draft))).values()
+    tables = np.sum([each.cells for each in replies], axis=0).reshape(-1, 2, 2)
+    typical, high = np.array([(levels.edge(each.typical), levels.edge(each.high)) for each in replies]).T
+    stretches = levels.stretches(typical, high, list(rows.values())).tolist()
+    return (
+        diversity.diversities(tables, len(rows), plan.diversity),
+        stretches if plan.combine == "neighbours" else [1.0] * len(rows),
+    )
+
+
+def _histograms(job: Job, rows: dict[str, int], model: FederatedModel, rate: float) -> list[levels.Histogram]:
+    share = _ALERTS_IN_SAMPLES / rate / sum(rows.values())
+    requests = {
+        name: CountScores(model=model, sample=max(round(min(share, 1) * count), 10_000))
+        for name, count in rows.items()
+    }
+    return [levels.Histogram(each.starts, each.counts, each.min_group) for each in job.ask(requests).values()]

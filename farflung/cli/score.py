@@ -1,0 +1,79 @@
+"""`farflung score`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import farflung
+from farflung.cli import options
+from farflung.cli.output import check_writable, print_json, print_table, progress_line
+
+if TYPE_CHECKING:
+    from farflung.scoring import ScoreResult
+
+
+def score(
+    model: Annotated[
+        Path, typer.Argument(help="A file from `fit` or `top --save-model`.", show_default=False)
+    ],
+    files: options.Files = None,
+    n: Annotated[int, typer.Option("-n", help="How many of the worst flagged rows to show.")] = 20,
+    cluster: options.Cluster = None,
+    without: options.Without = None,
+    spark: options.Spark = None,
+    id: options.Id = None,
+    ignore: options.Ignore = None,
+    missing: options.Missing = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
+    as_json: options.Json = False,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE.csv",
+            help="Write every row's score. With --spark, a folder; with --cluster, the counts.",
+            rich_help_panel=options.OUTPUT,
+        ),
+    ] = None,
+    report: options.Report = None,
+) -> None:
+    """Score rows by a saved model. Above 1 is flagged. Site daemons keep their worklists and send counts.
+
+    Example: farflung score model.ffm today.csv -o scores.csv
+    """
+    local_output = Path(output) if output and not spark else None
+    check_writable(local_output, report, inputs=[model, *(files or ()), *filter(None, [cluster])])
+    loaded = farflung.load(model)
+    with progress_line() as progress, options.open_sources(files, cluster, spark, without) as sites:
+        result = farflung.score(
+            loaded,
+            sites,
+            n=n,
+            output=output,
+            progress=progress,
+            id=id,
+            ignore=ignore,
+            missing=missing,
+            sheet=sheet,
+            header=header,
+            decimal=decimal,
+        )
+    if report:
+        farflung.write_report(report, result)
+    if as_json:
+        print_json(result.as_dict())
+    else:
+        print_scores(result)
+
+
+def print_scores(result: "ScoreResult") -> None:
+    print(result.caption())
+    if len(result.counts) > 1 or not result.one_owner:
+        print_table(result.site_records())
+    if result.worst:
+        print(f"\nThe worst {len(result.worst):,}:")
+        print_table(result.records())

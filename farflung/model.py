@@ -1,0 +1,147 @@
+"""A model that scores new rows: the federated model of `fit`, or the solving set of `top`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from anomaly_math.kernel import Floats
+from coordinator.columns import Agreement
+from coordinator.fit import SiteSummary
+from coordinator.fit_plan import FitPlan
+from coordinator.sites import Traffic
+from farflung.model_file import ModelFile, read_model, write_model
+from farflung.sources import table_options
+from farflung.tabular import Tabular
+from protocol.errors import InputError
+from protocol.messages.base import FEW
+from protocol.messages.columns import TableOptions, match_key
+from protocol.messages.model import FederatedModel, SolvingSet
+from site_node.scorer import Scorer
+from site_node.tables.read import read_chunks
+from site_node.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Tabular):
+    """As a table, a federated model has one record a site. `agreement` and `traffic` are not saved."""
+
+    fields = ("site", "rows", "detector", "groups", "quality", "diversity", "weight", "stretch", "alert_rate")
+
+    stored: FederatedModel | SolvingSet
+    options: TableOptions = field(default_factory=TableOptions)  # how the training tables were read
+    plan: FitPlan | None = None
+    sites: Sequence[SiteSummary] = ()  # those with a detector are `stored.members`, in order
+    left_out: Sequence[str] = ()  # the sites that the user chose to go on without
+    agreement: Agreement | None = None
+    traffic: dict[str, Traffic] = field(default_factory=dict)
+    one_owner: bool = True
+
+    def score(self, rows: Any, **table: Any) -> Floats:
+        """One finite score a row, whatever the other rows. Higher is more unusual, and above 1 is flagged.
+
+        `rows` is an array of shape (rows, columns), a data frame or a path. Columns match by name; an array's
+        are c1, c2 and so on. `table` takes the reading options of `farflung.fit`.
+        """
+        chunks = self.chunks(rows, table_options(**table))
+        return np.concatenate([self.scorer.scores(chunk) for chunk in chunks])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model for `farflung.load`. An existing file is replaced whole or not at all."""
+        write_model(path, ModelFile(**{name: getattr(self, name) for name in ModelFile.model_fields}))
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.stored)
+
+    @property
+    def alert_rate(self) -> float | None:
+        """The share of the training rows that it flags, read from the sites' histograms."""
+        rates = [(each.alert_rate, each.rows) for each in self.sites if each.alert_rate is not None]
+        return sum(rate * rows for rate, rows in rates) / sum(rows for _, rows in rates) if rates else None
+
+    @property
+    def notes(self) -> list[str]:
+        """Which sites the model does not speak for."""
+        return [
+            *(f"The job went on without site {name}." for name in self.left_out),
+            *(
+                f"Site {each.site} has {'too few' if each.rows else 'no'} rows, and took no part."
+                for each in self.sites
+                if not each.detector
+            ),
+        ]
+
+    def column_names(self, kind: str) -> list[str]:
+        """The columns that it needs: those of kind "number", or of kind "category"."""
+        return [column.name for column in self.stored.space.columns if column.kind == kind]
+
+    def reading_options(self, given: TableOptions) -> TableOptions:
+        """The options for a table to score: those given, with what the model knows about its cells."""
+        known = {
+            name: tuple(dict.fromkeys([*getattr(self.options, name), *getattr(given, name)]))
+            for name in ("missing", "text")
+        }
+        return given.model_copy(update=known)
+
+    def chunks(self, source: Any, given: TableOptions, name: str = "the table") -> Iterator[Table]:
+        """A table's rows, a chunk at a time. The training tables' id column is used if this one has it."""
+        usual_id = [self.options.id] if self.options.id and not given.id else []
+        numbers, texts = self.column_names("number"), [*self.column_names("category"), *usual_id]
+        for chunk in read_chunks(source, self.reading_options(given), name, numbers=numbers, texts=texts):
+            if chunk.from_array:
+                self._check_no_extra_column(chunk)
+            ids = [text for name, text in chunk.texts.items() if match_key(name) in map(match_key, usual_id)]
+            yield replace(chunk, ids=ids[0]) if ids else chunk
+
+    def _check_no_extra_column(self, array: Table) -> None:
+        """An array's columns go by place, so one too many may have shifted all the others."""
+        needed = {match_key(column.name) for column in self.stored.space.columns}
+        known = needed | set(map(match_key, self.options.ignore))
+        extra = [name for name in array.number_names if name not in known]
+        if extra and needed <= set(array.names):
+            raise InputError(
+                f"{array.source} has {len(array.names)} columns, but the model has no {extra[0]}. "
+                f"Give the same columns as in fitting, or ignore {extra[0]!r}."
+            )
+
+    def caption(self) -> str:
+        stored = self.stored
+        if isinstance(stored, SolvingSet):
+            definition = stored.definition
+            return f"Solving set of {len(stored.points):,} rows (k={definition.k}, {definition.weight})."
+        rows, sites = sum(each.rows for each in self.sites if each.detector), len(stored.members)
+        scope = f"{rows:,} rows at {sites} site{'s' * (sites != 1)}"
+        rate = f" It flags about {self.alert_rate:.2%} of them." if self.alert_rate is not None else ""
+        return f"Federated model ({stored.combine}) of {scope}.{rate}"
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.caption()}>"
+
+    def records(self) -> list[dict[str, Any]]:
+        return [
+            each.model_dump(include=set(self.fields)) | {"rows": "few" if each.rows == FEW else each.rows}
+            for each in self.sites
+        ]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "kind": self.stored.kind,
+            "settings": self.plan and self.plan.model_dump(mode="json"),
+            "level": self.stored.level,
+            "alert_rate": self.alert_rate,
+            "sites": [each.model_dump() for each in self.sites],
+            "left_out": list(self.left_out),
+            "notes": self.notes,
+            "columns": [role.as_dict() for role in self.agreement.roles] if self.agreement else [],
+            "bytes_sent": sum(each.bytes_sent for each in self.traffic.values()),
+            "traffic": {name: each.as_dict() for name, each in self.traffic.items()},
+        }
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `fit`, `top --save-model` or `Model.save` wrote."""
+    return Model(**dict(read_model(path)))

@@ -1,0 +1,158 @@
+"""`farflung.score`: count each site's flagged rows, and list the worst with their reasons."""
+
+import csv
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from coordinator.score import SiteCounts, score_at_sites
+from coordinator.sites import Job, Progress, Sites, Traffic, silent
+from farflung.embedded import EmbeddedSites
+from farflung.model import Model, load
+from farflung.sources import as_sites, table_options
+from farflung.tabular import Tabular
+from protocol.errors import InputError
+from protocol.messages.base import FEW
+from protocol.messages.columns import TableOptions
+from site_node.scorer import FlaggedRow
+from site_node.whole_files import replacing
+from site_node.wording import reasons_text
+from site_node.worklist import HEADER, all_lines
+
+Output = str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreResult(Tabular):
+    """As a table: the worst flagged rows. Site daemons keep their rows, so there it is the counts by site."""
+
+    fields = ("rank", "site", "row", "id", "score", "reasons")
+
+    counts: dict[str, SiteCounts]
+    worst: list[FlaggedRow]
+    model: Model = field(repr=False)
+    left_out: list[str] = field(default_factory=list)
+    traffic: dict[str, Traffic] = field(default_factory=dict, repr=False)
+    one_owner: bool = True
+
+    def caption(self) -> str:
+        rows = _total(each.rows for each in self.counts.values())
+        flagged = _total(each.flagged for each in self.counts.values())
+        text = f"Flagged {flagged} of {rows} rows at {len(self.counts)} site{'s' * (len(self.counts) != 1)}."
+        if self.left_out:
+            text += f" The job went on without site {', '.join(self.left_out)}."
+        return text if self.one_owner else f"{text} Each site keeps its own worklist."
+
+    def records(self) -> list[dict[str, Any]]:
+        if not self.one_owner:
+            return self.site_records()
+        return [
+            dict(zip(self.fields, (rank, r.site, r.row, r.id, r.score, reasons_text(r.reasons)), strict=True))
+            for rank, r in enumerate(self.worst, 1)
+        ]
+
+    def site_records(self) -> list[dict[str, Any]]:
+        words = {FEW: "few", None: "withheld"}
+        return [
+            {
+                "site": name,
+                "rows": words.get(each.rows, each.rows),
+                "flagged": words.get(each.flagged, each.flagged),
+                "worklist": each.worklist,
+            }
+            for name, each in self.counts.items()
+        ]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "sites": self.site_records(),
+            "worst": [{"rank": rank, **each.as_dict()} for rank, each in enumerate(self.worst, 1)],
+            "left_out": self.left_out,
+            "traffic": {name: each.as_dict() for name, each in self.traffic.items()},
+        }
+
+
+def score(
+    model: Model | str | os.PathLike[str],
+    sources: Any,
+    *,
+    n: int = 20,
+    output: Output = None,
+    spark: str | None = None,
+    progress: Progress = silent,
+    **table: Any,
+) -> ScoreResult:
+    """Score every row of `sources`, a chunk at a time, and list the `n` worst flagged rows with reasons.
+
+    `output` names a CSV file for every row's score. Site daemons write worklists of their own and return
+    counts, so for them it receives the counts. `sources` and `table` are as in `farflung.fit`. For the
+    scores as an array, call `model.score`.
+    """
+    if not isinstance(n, int) or n < 0:
+        raise InputError(f"n must be a whole number, 0 or more, not {n!r}.")
+    model = model if isinstance(model, Model) else load(model)
+    options = table_options(**table)
+    with as_sites(sources, spark=spark) as sites:
+        if isinstance(sites, EmbeddedSites):
+            return _score_here(model, sites, options, output, n, progress)
+        progress("scoring at the sites")
+        if type(sites).__module__.startswith("farflung.spark"):
+            from farflung.spark.score import score_on_spark
+
+            return score_on_spark(model, sites, options, output, n)
+        result = _score_at_daemons(model, sites, options)
+    if output is not None:
+        result.to_csv(output)
+    return result
+
+
+def worst_of(rows: Iterable[FlaggedRow], n: int) -> list[FlaggedRow]:
+    """Of rows with equal scores, the earlier comes first."""
+    return sorted(rows, key=lambda row: -row.score)[:n]
+
+
+def _score_here(
+    model: Model, sites: EmbeddedSites, options: TableOptions, output: Output, n: int, progress: Progress
+) -> ScoreResult:
+    counts: dict[str, SiteCounts] = {}
+    worst: list[FlaggedRow] = []
+    with _writer(output) as writer:
+        for site, source in sites.sources.items():
+            rows = flagged = 0
+            for chunk in model.chunks(source, options, site):
+                scores = model.scorer.scores(chunk)
+                explained = list(model.scorer.flagged(chunk, scores, site, rows, None if writer else n))
+                if writer:
+                    writer.writerows(all_lines(chunk, scores, explained, site, rows))
+                worst = worst_of([*worst, *explained[:n]], n)
+                rows, flagged = rows + len(chunk), flagged + int((scores > 1).sum())
+                progress(f"{site}: {rows:,} rows scored, {flagged:,} flagged")
+            counts[site] = SiteCounts(rows, flagged)
+    return ScoreResult(counts, worst, model)
+
+
+def _score_at_daemons(model: Model, sites: Sites, options: TableOptions) -> ScoreResult:
+    def run(job: Job) -> ScoreResult:
+        counts = score_at_sites(job, model.stored, model.reading_options(options))
+        return ScoreResult(counts, [], model, list(sites.left_out), dict(job.traffic), one_owner=False)
+
+    return sites.run(run)
+
+
+@contextmanager
+def _writer(output: Output) -> Iterator[Any]:
+    if output is None:
+        yield None
+        return
+    with replacing(output) as file:
+        writer = csv.writer(file)
+        writer.writerow(HEADER)
+        yield writer
+
+
+def _total(counts: Iterable[int | None]) -> str:
+    stated = list(counts)
+    total = sum(count for count in stated if count and count > 0)
+    return f"at least {total + stated.count(FEW):,}" if {FEW, None} & set(stated) else f"{total:,}"
