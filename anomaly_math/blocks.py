@@ -65,7 +65,13 @@ def _tree_order(points: Floats) -> Ints:
 
 @kernel
 def _split_nodes(start: int, stop: int, points: Floats, entries: Ints, span: int, leaf: int) -> None:
-    scratch = np.empty(2 * points.shape[1])
+    _split(start, stop, points, entries, span, leaf, np.empty(2 * points.shape[1]))
+
+
+@step
+def _split(
+    start: int, stop: int, points: Floats, entries: Ints, span: int, leaf: int, scratch: Floats
+) -> None:
     for node in range(start, stop):
         end = min((node + 1) * span, len(entries))
         size = span

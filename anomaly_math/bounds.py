@@ -15,7 +15,7 @@ from anomaly_math.neighbours import new_lists, tighten
 from anomaly_math.ranking import NO_CUTOFF, Cutoff, best
 from anomaly_math.screen import screen
 
-_LOOK_AHEAD = 6  # lowering the floor costs a pass over all rows, so later passes prepare several offers
+_LOOK_AHEAD = 16  # lowering the floor costs a pass over all rows, so later passes prepare several offers
 _STAGE_GROWTH = 8
 _LIST_CELLS = 1 << 21  # neighbour lists that are computed at once
 
@@ -102,11 +102,11 @@ class Bounds:
     def _track_more(self, count: int) -> None:
         """Track at least the `count` best untracked rows, and put the floor just under them."""
         self._floor = self._lower_bound
-        sources = [self.blocks] + ([build_blocks(np.concatenate(self._seen))] if self._seen else [])
+        seen = build_blocks(np.concatenate([self.blocks.points[:0], *self._seen]))
         positions, weights, lists = np.empty(0, np.int64), np.empty(0), new_lists(0, self.k)
-        for batch in self._unscreened(count):
+        for batch in self._unscreened(count, seen):
             batch_lists = new_lists(len(batch), self.k)
-            for source in sources:
+            for source in (self.blocks, seen):
                 batch_weights = self._tighten(source, batch, batch_lists, floor=self._floor.weight)
                 self._untracked[batch] = batch_weights
                 passed = self._floor.passed_by(batch_weights, self._keys(batch))
@@ -124,7 +124,7 @@ class Bounds:
         self._positions, self._weights = positions[order], np.append(self._weights, weights)[order]
         self._lists, self._slots = np.concatenate([self._lists[self._slots], lists]), order
 
-    def _unscreened(self, count: int) -> Iterator[Ints]:
+    def _unscreened(self, count: int, seen: Blocks) -> Iterator[Ints]:
         """Batches of untracked rows that the screen cannot put under the rising floor, likely ones first."""
         waiting = np.flatnonzero(self._untracked >= self._floor.weight)
         stages, size = [], count * _STAGE_GROWTH ** int(np.log(max(len(waiting) / count, 2) / 2) / np.log(8))
@@ -136,7 +136,7 @@ class Bounds:
             waiting, size = waiting[likely], size // _STAGE_GROWTH
         for stage in [waiting, *reversed(stages)]:
             floor = self._floor.weight
-            left, pairs = screen(self.blocks, stage, self._untracked, self.k, self.weight, floor)
+            left, pairs = screen(self.blocks, seen, stage, self._untracked, self.k, self.weight, floor)
             self.pairs += pairs
             size = max(_LIST_CELLS // self.k, 1)
             for start in range(0, len(left), size):

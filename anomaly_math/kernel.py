@@ -21,16 +21,21 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 _PIECES_PER_CORE = 8  # rows differ in cost, so several pieces a core even out the load
 
 
-def kernel(function: FunctionT) -> FunctionT:
+def kernel(function: FunctionT, **options: bool) -> FunctionT:
     """Compile a function that Python calls: free of the GIL, and cached on disk."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     with suppress(RuntimeError):  # with no folder to write to, each process compiles for itself
         compiled.enable_caching()
     return cast(FunctionT, compiled)
 
 
+def bare_kernel(function: FunctionT) -> FunctionT:
+    """A kernel that allocates nothing, and so skips the reference counts that threads would fight over."""
+    return kernel(function, _nrt=False)
+
+
 def step(function: FunctionT) -> FunctionT:
-    """Compile a function that only kernels call. It allocates nothing, so it skips reference counting."""
+    """Compile a function that only kernels call. It allocates nothing, and is inlined."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
     return cast(FunctionT, numba.njit(function, error_model="numpy", **options))
 

@@ -9,7 +9,7 @@ import numpy as np
 from anomaly_math.blocks import Blocks
 from anomaly_math.kernel import Floats, Ints, in_pieces
 from anomaly_math.lanes import LANES
-from anomaly_math.search import WEIGHTS, compare_all, search
+from anomaly_math.search import Queries, compare_all, search
 
 _NO_ROWS = np.empty((0, 0), np.int64)
 
@@ -50,7 +50,7 @@ def tighten(
     slots = np.arange(count) if slots is None else slots
     skip = np.full(count, -1) if skip is None else skip
     weights = np.empty(count)
-    arguments = (blocks, queries, skip, lists, slots, rows, WEIGHTS.index(weight), float(floor), weights)
+    arguments = (blocks, Queries(queries, skip, lists, slots, rows), weight, floor, weights)
     tiles = in_pieces(search, count, *arguments, smallest=4 if len(blocks.tiles) > 1 << 18 else 64)
     return weights, sum(tiles) * min(LANES, len(blocks.order))
 
@@ -59,7 +59,7 @@ def tighten_by_all_pairs(
     points: Floats, queries: Floats, lists: Floats, *, skip: Ints, rows: Ints = _NO_ROWS
 ) -> int:
     """As `tighten`, by the nested loop. Returns the pairs compared."""
-    in_pieces(compare_all, len(queries), points, queries, skip, lists, rows)
+    in_pieces(compare_all, len(queries), points, Queries(queries, skip, lists, np.arange(len(queries)), rows))
     return len(queries) * len(points)
 
 

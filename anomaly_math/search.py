@@ -1,44 +1,67 @@
 """The kernels that fill neighbour lists: through the index, or by comparing all pairs."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from anomaly_math import walk
 from anomaly_math.blocks import GROUP, Blocks, select
-from anomaly_math.kernel import Floats, Ints, Singles, kernel, step
+from anomaly_math.kernel import Floats, Ints, Singles, bare_kernel, step
 from anomaly_math.lanes import LANES, first_bit, mask_at_most, prefetch, splat, store
+from anomaly_math.walk import Scratch
 
 WEIGHTS = ("sum", "mean", "kth")
 SUM, MEAN, KTH = range(3)
 
 
-@kernel
+class Queries(NamedTuple):
+    """Query i leaves out row `skip[i]`, and merges into `lists[slots[i]]` and, if there are any, `rows[i]`."""
+
+    points: Floats
+    skip: Ints
+    lists: Floats
+    slots: Ints
+    rows: Ints
+
+
 def search(
+    start: int, stop: int, blocks: Blocks, queries: Queries, weight: str, floor: float, weights: Floats
+) -> int:
+    """Returns the tiles visited."""
+    shortlist = np.empty(2 * queries.lists.shape[1] + 2 * LANES, np.int64)
+    working = walk.new_scratch(blocks), np.empty(LANES, np.float32), shortlist
+    return _search(start, stop, blocks, queries, WEIGHTS.index(weight), float(floor), weights, *working)
+
+
+@bare_kernel
+def _search(
     start: int,
     stop: int,
     blocks: Blocks,
-    queries: Floats,
-    skip: Ints,
-    lists: Floats,
-    slots: Ints,
-    rows: Ints,
+    queries: Queries,
     weight: int,
     floor: float,
     weights: Floats,
+    scratch: Scratch,
+    screened: Singles,
+    shortlist: Ints,
 ) -> int:
-    local, scratch = np.empty(queries.shape[1], np.float32), np.empty(2 * LANES, np.float32)
-    gaps, groups = np.empty(len(blocks.zooms)), np.empty(len(blocks.zooms), np.int64)
-    shortlist = np.empty(2 * lists.shape[1] + 2 * LANES, np.int64)
     tiles = 0
     for query in range(start, stop):
-        point, distances = queries[query], lists[slots[query]]
-        found = rows[query] if len(rows) else groups[:0]
-        listed = walk.measure_groups(blocks, point, gaps, groups)
+        point, distances, skip = (
+            queries.points[query],
+            queries.lists[queries.slots[query]],
+            queries.skip[query],
+        )
+        found = queries.rows[query] if len(queries.rows) else shortlist[:0]
+        listed = walk.list_groups(blocks, point, -1, scratch)
         while True:
-            group, listed = walk.pop_group(gaps, groups, listed, distances[-1])
+            group, listed = walk.pop_group(scratch, listed, distances[-1])
             if group >= 0:
-                tiles += _search_group(blocks, group, point, skip[query], distances, found, local, scratch, shortlist)
+                tiles += _search_group(
+                    blocks, group, point, skip, distances, found, scratch, screened, shortlist
+                )
             weights[query] = _weigh_one(distances, weight)
             if group < 0 or weights[query] < floor or weights[query] == 0:
                 break
@@ -53,12 +76,12 @@ def _search_group(
     skip: int,
     distances: Floats,
     found: Ints,
-    local: Singles,
-    scratch: Singles,
+    scratch: Scratch,
+    screened: Singles,
     shortlist: Ints,
 ) -> int:
     """Shortlist the group's rows in float32, and measure only those that stay on the list."""
-    gaps, screened, k = scratch[:LANES], scratch[LANES:], len(distances)
+    gaps, local, k = scratch.tile_gaps, scratch.local, len(distances)
     slack = walk.enter_group(blocks, group, point, local)
     stretch = 1 + walk.relative_error(len(point))
     limit = walk.squared_limit(distances[-1] * blocks.zooms[group] * stretch + slack)
@@ -79,7 +102,9 @@ def _search_group(
             if listed <= 2 * k:
                 continue
         if listed > k + 1 + k // 8:
-            listed, limit = _shorten(shortlist[:listed], k + 1, limit, stretch, slack)  # one may be the row itself
+            listed, limit = _shorten(
+                shortlist[:listed], k + 1, limit, stretch, slack
+            )  # one may be the row itself
         if lane < 0 or listed > k + 1 + k // 2:  # ties can keep the list long
             _measure(blocks, group, shortlist[:listed], point, skip, distances, found)
             listed = 0
@@ -125,16 +150,14 @@ def _measure(
             _insert(distances, found, _distance(point, blocks.points[row]), row)
 
 
-@kernel
-def compare_all(
-    start: int, stop: int, points: Floats, queries: Floats, skip: Ints, lists: Floats, rows: Ints
-) -> None:
+@bare_kernel
+def compare_all(start: int, stop: int, points: Floats, queries: Queries) -> None:
     for query in range(start, stop):
-        point, distances = queries[query], lists[query]
-        found = rows[query] if len(rows) else skip[:0]
+        point, distances = queries.points[query], queries.lists[queries.slots[query]]
+        found = queries.rows[query] if len(queries.rows) else queries.skip[:0]
         for row in range(len(points)):
             distance = _distance(point, points[row])
-            if distance < distances[-1] and row != skip[query]:
+            if distance < distances[-1] and row != queries.skip[query]:
                 _insert(distances, found, distance, row)
 
 

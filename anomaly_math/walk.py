@@ -1,7 +1,7 @@
 """Steps for visiting the blocks around a point, nearest first. The screen and the exact search share them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,23 +13,49 @@ _ROUNDING = 2.0**-23  # twice float32's relative error
 _LARGEST_SINGLE = 3e38
 
 
+class Scratch(NamedTuple):
+    """One thread's working memory."""
+
+    groups: Ints  # those still to visit
+    group_gaps: Floats
+    local: Singles  # the point, in the current group's units
+    tile_gaps: Singles
+
+
+def new_scratch(*sources: Blocks) -> Scratch:
+    groups, columns = max(len(each.zooms) for each in sources), sources[0].points.shape[1]
+    # Padded, so that no two threads write to one cache line.
+    singles = np.empty(LANES + columns + 32, np.float32)
+    return Scratch(
+        np.empty(groups + 16, np.int64),
+        np.empty(groups + 16),
+        singles[LANES + 16 : -16],
+        singles[16 : LANES + 16],
+    )
+
+
 @step
-def measure_groups(blocks: Blocks, point: Floats, gaps: Floats, groups: Ints) -> int:
-    """List every group with its squared gap from the point. Returns the length of the list."""
-    for group in range(len(gaps)):
+def list_groups(blocks: Blocks, point: Floats, visited: int, scratch: Scratch) -> int:
+    """List each group but `visited` with its squared gap from the point. Returns the list's length."""
+    gaps, groups, count = scratch.group_gaps, scratch.groups, len(blocks.zooms)
+    for group in range(count):
         gaps[group], groups[group] = 0.0, group
     for column in range(len(point)):
         low, high, value = blocks.extents[column, 0], blocks.extents[column, 1], point[column]
-        for group in range(len(gaps)):
+        for group in range(count):
             below, above = low[group] - value, value - high[group]
             gap = below if below > above else above
             gaps[group] += gap * gap if gap > 0 else 0.0
-    return len(gaps)
+    if visited >= 0:
+        count -= 1
+        gaps[visited], groups[visited] = gaps[count], groups[count]
+    return count
 
 
 @step
-def pop_group(gaps: Floats, groups: Ints, listed: int, reach: float) -> tuple[int, int]:
+def pop_group(scratch: Scratch, listed: int, reach: float) -> tuple[int, int]:
     """Drop the groups beyond reach, and take the nearest. Returns it (or -1) and the new length."""
+    gaps, groups = scratch.group_gaps, scratch.groups
     limit = reach * reach * (1 + 1e-9) + 1e-300
     kept, nearest, least = 0, 0, np.inf
     for place in range(listed):

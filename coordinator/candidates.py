@@ -73,7 +73,7 @@ class Standings:
 def weigh_candidates(job: Job, replies: Mapping[str, Rows], standings: Standings) -> Candidates:
     """Add the sites' rows to the standings, and return them as one batch.
 
-    A large batch visits the sites in waves, starting at home. A candidate that falls under the lower
+    A large batch visits the sites in waves, its home site last. A candidate that falls under the lower
     bound goes no further, which saves the other sites' time and discloses fewer distances.
     """
     plan, sites = standings.plan, len(job.names)
@@ -91,7 +91,7 @@ def weigh_candidates(job: Job, replies: Mapping[str, Rows], standings: Standings
                 standings.lower_bound.passed_by(weigh(lists[unbeaten], plan.weight), batch.keys[unbeaten])
             ]
         current = Candidates(keys=batch.keys, points=batch.points, reaches=lists[:, -1].copy())
-        turns = {name: (site - homes[unbeaten]) % sites for site, name in enumerate(job.names)}
+        turns = {name: (site - homes[unbeaten] - 1) % sites for site, name in enumerate(job.names)}
         visits = {name: unbeaten[(first <= turn) & (turn < last)] for name, turn in turns.items()}
         requests = {
             name: Measure(

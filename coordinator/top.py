@@ -4,6 +4,7 @@
 its own rows; the best offers over all sites are fetched, in growing batches; and bounds are refined lazily.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,13 +13,13 @@ from anomaly_math.kernel import Ints
 from anomaly_math.ranking import best
 from coordinator.candidates import Standings, weigh_candidates
 from coordinator.sites import Job
+from coordinator.top_plan import TopPlan
 from protocol.errors import SiteFailed
 from protocol.messages.top import Fetch, Offer, Offers, StartSearch
 
 _PUBLISHED_BATCH = 100
 _FIRST_BATCH = 10  # for a threshold, which has no n to start from
-_GROWTH = 0.25  # a batch's size, as a share of the rows sent before it
-_GROWTH_WITH_ONE_OWNER = 8
+_FEWEST_TO_SHARE = 128
 
 
 def solving_set(job: Job, standings: Standings) -> bool:
@@ -28,44 +29,55 @@ def solving_set(job: Job, standings: Standings) -> bool:
     own_rows = plan.method == "solving-set" and not plan.solving_set
     job.ask_all(StartSearch(definition=plan.definition, own_rows=own_rows, seed=plan.seed))
     candidates = None
+    chosen: dict[str, Ints] = {}
     while True:
-        count, bound = _batch_size(job, standings), standings.lower_bound
-        offers = job.ask_all(
-            Offer(candidates=candidates, lower_bound=bound.weight, lower_key=bound.key, count=count)
+        size, bound = _batch_size(job, standings), standings.lower_bound
+        counts = {name: _share(job, plan, size, len(chosen.get(name, ()))) for name in job.names}
+        offers = job.ask(
+            {
+                name: Offer(candidates=candidates, lower_bound=bound.weight, lower_key=bound.key, count=count)
+                for name, count in counts.items()
+            }
         )
-        chosen = _choose(offers, count, standings)
+        chosen = _choose(offers, size, standings)
         if not chosen:
             return True
         if len(standings.rounds) == plan.max_rounds:
             return False
         rows = job.ask({name: Fetch(keys=keys) for name, keys in chosen.items()})
         candidates = weigh_candidates(job, rows, standings)
-        standings.end_round(
-            sum(max(each.active, len(each.keys)) for each in offers.values()), len(candidates.keys)
-        )
-        if all(
-            len(each.keys) < count and len(each.keys) == len(chosen.get(name, ()))
-            for name, each in offers.items()
-        ):
+        active = sum(max(each.active, len(each.keys)) for each in offers.values())
+        standings.end_round(active, len(candidates.keys))
+        if all(len(chosen.get(name, ())) == len(offers[name].keys) < counts[name] for name in job.names):
             return True  # every active row was in this batch
 
 
 def _batch_size(job: Job, standings: Standings) -> int:
-    """How many rows each site offers."""
-    plan = standings.plan
+    plan, sent = standings.plan, standings.sent
     if plan.method == "published":
-        return max(_PUBLISHED_BATCH // len(job.names), 1)
-    # A solving set grows at one pace everywhere, so that every source gives the same set.
-    growth = _GROWTH_WITH_ONE_OWNER if job.one_owner and not plan.solving_set else _GROWTH
-    return min(max(int(plan.n or _FIRST_BATCH), int(standings.sent * growth)), standings.largest_batch)
+        return max(_PUBLISHED_BATCH, len(job.names))
+    if job.one_owner and not plan.solving_set:  # a solving set grows at one pace, to be the same everywhere
+        grown = 8 * sent
+    else:
+        # Rows in one batch cannot retire each other, so growth slows from a quarter to a sixteenth.
+        grown = max(min(sent // 4, 20 * math.isqrt(sent)), sent // 16)
+    return min(max(int(plan.n or _FIRST_BATCH), grown), standings.largest_batch)
+
+
+def _share(job: Job, plan: TopPlan, size: int, last_taken: int) -> int:
+    """How many rows a site offers. Offers cost work, so a large batch follows what each site gave last."""
+    if plan.method == "published":
+        return size // len(job.names)
+    if size < _FEWEST_TO_SHARE or plan.solving_set or job.one_owner:
+        return size
+    return min(size, max(size // len(job.names), last_taken) * 3 // 2)
 
 
 def _choose(offers: Mapping[str, Offers], count: int, standings: Standings) -> dict[str, Ints]:
     """The keys to fetch from each site."""
     keys = np.concatenate([each.keys for each in offers.values()])
     bounds = np.concatenate([each.bounds for each in offers.values()])
-    if standings.plan.method != "published":
-        keys = keys[best(bounds, keys, count, standings.plan.seed)]
+    keys = keys[best(bounds, keys, count, standings.plan.seed)]
     chosen = {name: each.keys[np.isin(each.keys, keys)] for name, each in offers.items()}
     chosen = {name: keys for name, keys in chosen.items() if len(keys)}
     if standings.sent + len(keys) > standings.rows.sum(dtype=float):
