@@ -25,7 +25,9 @@ def describe(request: Describe, site: Spread, min_group: int) -> Description:
     if not site.rows:
         return Description(rows=0, ignored=site.columns.ignored, id=site.columns.id_name)
     found = _Survey(site, min_group)
-    facts = Facts(site.rows, site.moments, lambda name: found.looks.get(name), lambda name: found.tallies[name])
+    facts = Facts(
+        site.rows, site.moments, lambda name: found.looks.get(name), lambda name: found.tallies[name]
+    )
     return summarise(request, site.columns, facts, min_group)
 
 

@@ -38,6 +38,10 @@ class Files:
             )
         return sizes
 
+    def exists(self, uri: str) -> bool:
+        path = self._hadoop.fs.Path(uri)
+        return bool(path.getFileSystem(self._settings).exists(path))
+
     def head(self, uri: str, size: int) -> bytes:
         """The first bytes, unpacked as Spark would unpack them."""
         path = self._hadoop.fs.Path(uri)

@@ -4,8 +4,9 @@ Each state is an RDD made from the one before by a pure function. So a task may 
 rebuilds what a lost executor held by replaying the requests.
 """
 
+import gc
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from protocol import codec
@@ -110,7 +111,14 @@ def _replay(steps: list[Step], items: Iterable[tuple[int, Any]]) -> Iterator[tup
     except FarflungError as error:
         reply = error
     _lend_rows(job, False)
+    _spare_the_collector()
     yield site, _State(job.site, job.states, reply)
+
+
+@cache
+def _spare_the_collector() -> None:
+    """Spark collects garbage after every task, and walking Numba's objects takes longer than most tasks."""
+    gc.freeze()
 
 
 def _lend_rows(job: SiteJob, lent: bool) -> None:

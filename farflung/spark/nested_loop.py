@@ -82,7 +82,9 @@ def _measure(
 
 def _merged(one: _Neighbours, other: _Neighbours) -> _Neighbours:
     rows, k = other.lists.shape
-    return _Neighbours(merge_lists(one.lists, np.full(rows, k), other.lists.ravel()), one.block or other.block)
+    return _Neighbours(
+        merge_lists(one.lists, np.full(rows, k), other.lists.ravel()), one.block or other.block
+    )
 
 
 def _weighed(weight: Weight, neighbours: _Neighbours) -> _Weighed:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from anomaly_math.kernel import Ints
+from site_node.sampling import take_rows
 from site_node.tables.assemble import joined
 from site_node.tables.table import Table, Text
 
@@ -20,9 +21,10 @@ class Part:
 
 
 def take(table: Table, places: Ints) -> Table:
-    texts = {name: _take_text(text, places) for name, text in table.texts.items()}
-    ids = _take_text(table.ids, places) if table.ids else None
-    return replace(table, numbers=table.numbers[places], texts=texts, ids=ids)
+    """The rows, without the other rows' texts, since they are about to travel."""
+    rows = take_rows(table, places)
+    texts = {name: _held_only(text) for name, text in rows.texts.items()}
+    return replace(rows, texts=texts, ids=rows.ids and _held_only(rows.ids))
 
 
 def union(parts: Iterable[Part]) -> Part:
@@ -34,6 +36,6 @@ def union(parts: Iterable[Part]) -> Part:
     return whole.take(np.unique(whole.rows, return_index=True)[1])
 
 
-def _take_text(text: Text, places: Ints) -> Text:
-    held, codes = np.unique(np.append(text.codes[places], -1), return_inverse=True)
+def _held_only(text: Text) -> Text:
+    held, codes = np.unique(np.append(text.codes, -1), return_inverse=True)
     return Text((codes[:-1] - 1).astype(np.int32), [text.levels[code] for code in held[1:]], text.is_date)

@@ -6,7 +6,7 @@ file's first block, from which the reader settles the dialect and the columns' k
 
 import os
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,9 +21,7 @@ from farflung.spark.files import Files, literal, order_of
 from farflung.spark.parts import take
 from farflung.spark.session import is_frame
 from protocol.errors import InputError
-from protocol.messages.columns import TableOptions
 from site_node.tables.batch import BATCH_CELLS
-from site_node.tables.read import read_chunks
 from site_node.tables.table import Table
 
 WHOLE_BYTES = 1 << 25  # a larger file is split
@@ -52,17 +50,13 @@ class Stretch(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader:
-    """`numbers` and `texts` are a model's columns."""
-
-    options: TableOptions
-    name: str
-    numbers: Collection[str] = ()
-    texts: Collection[str] = ()
+    name: str  # the site's table, in messages
+    chunks: Callable[..., Iterator[Table]]  # `read_chunks`, lacking only the source and its name
 
     def tables(self, source: Any, name: str) -> Iterator[Table | InputError]:
         """An error is a value, or Spark would try the task again and wrap it in a stack trace."""
         try:
-            for table in read_chunks(source, self.options, name, numbers=self.numbers, texts=self.texts):
+            for table in self.chunks(source, name=name):
                 yield replace(table, source=self.name)
         except InputError as error:
             yield InputError(str(error).replace(source, name) if isinstance(source, str) else str(error))
@@ -115,7 +109,9 @@ def stretches(session: Any, source: Any, reader: Reader) -> Any:
         elif size <= _LARGEST_WHOLE:
             whole.append(literal(uri))
         else:
-            raise InputError(f"{uri}: only Parquet, and text that is not UTF-16, can be over 1 GiB. Convert it.")
+            raise InputError(
+                f"{uri}: only Parquet, and text that is not UTF-16, can be over 1 GiB. Convert it."
+            )
     if whole:
         rdds.append(context.binaryFiles(",".join(whole)).flatMap(reader.whole_file))
     if parquet:
@@ -132,7 +128,9 @@ def _text_file(session: Any, uri: str, head: bytes, reader: Reader) -> Any:
         rows += len(each.content)
     lines = session.read.option("recursiveFileLookup", True).text(literal(uri), lineSep="\n")
     blocks = _arrow_blocks(lines.select(*_ORIGIN, lines.value.cast("binary")))
-    return blocks.mapPartitions(partial(reader.text_splits, uri, session.sparkContext.broadcast((head, rows))))
+    return blocks.mapPartitions(
+        partial(reader.text_splits, uri, session.sparkContext.broadcast((head, rows)))
+    )
 
 
 def with_quote_advice(error: InputError) -> InputError:
@@ -154,7 +152,9 @@ def _arrow_blocks(frame: Any) -> Any:
 
         for batch in filter(len, batches):
             file, split, *columns = batch.columns
-            ends = {end for each in (file, split) for end in compute.run_end_encode(each).run_ends.to_pylist()}
+            ends = {
+                end for each in (file, split) for end in compute.run_end_encode(each).run_ends.to_pylist()
+            }
             for start, stop in zip([0, *sorted(ends)], sorted(ends), strict=False):
                 rows, sink = pa.record_batch(columns, names=names)[start:stop], pa.BufferOutputStream()
                 with pa.ipc.new_stream(sink, rows.schema) as stream:

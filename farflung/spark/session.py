@@ -23,7 +23,9 @@ def lacking() -> str | None:
         return "Spark needs pyspark. Install it with: pip install 'farflung[spark]'"
     home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=os.path.join(home, "bin") if home else None):
-        return "Spark needs Java 17 or newer. Install it (apt install default-jre-headless), or set JAVA_HOME."
+        return (
+            "Spark needs Java 17 or newer. Install it (apt install default-jre-headless), or set JAVA_HOME."
+        )
     return None
 
 
@@ -101,6 +103,8 @@ def _start(master: Any) -> Any:
     builder = SparkSession.builder.master(master)
     if "PYSPARK_GATEWAY_PORT" not in os.environ:  # which spark-submit sets
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        if _ON_THIS_MACHINE.fullmatch(master):
+            os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         builder = builder.appName("farflung").config(map=settings(master))
     return builder.getOrCreate()
 

@@ -109,7 +109,9 @@ def _shape(profile: Profile, profiles: list[Profile]) -> Table:
         return content
     earlier = {each.stretch.origin: each.stretch.span for each in profiles if each.stretch.origin < origin}
     shift = sum(count for other, count in earlier.items() if other.file == origin.file) - head
-    error = InputError(re.sub(r"(?<=: )(line|row) (\d+)", lambda at: f"{at[1]} {int(at[2]) + shift}", str(content)))
+    error = InputError(
+        re.sub(r"(?<=: )(line|row) (\d+)", lambda at: f"{at[1]} {int(at[2]) + shift}", str(content))
+    )
     raise with_quote_advice(error) if span else error
 
 

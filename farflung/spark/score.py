@@ -1,0 +1,92 @@
+"""`score` on Spark: the executors score and write. The driver gets counts and the worst rows."""
+
+import csv
+import io
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from coordinator.score import SiteCounts
+from coordinator.sites import Sites
+from farflung.model import Model
+from farflung.scoring import Output, ScoreResult, worst_of
+from farflung.spark.files import Files
+from farflung.spark.held import persisted
+from farflung.spark.parts import Part
+from farflung.spark.sites import SparkSites
+from protocol.errors import InputError
+from protocol.messages.columns import TableOptions
+from site_node.features import layout
+from site_node.scorer import FlaggedRow
+from site_node.tables.table import Table
+from site_node.worklist import HEADER, all_lines
+
+Findings = tuple[Counter[str], list[FlaggedRow]]  # each site's count of flagged rows, and the worst rows
+
+
+def score_on_spark(model: Model, sites: Sites, options: TableOptions, output: Output, n: int) -> ScoreResult:
+    """`output` is a new folder, at any URI that Spark writes. Each part file in it has the header."""
+    assert isinstance(sites, SparkSites)
+    context, bare = sites.session.sparkContext, Model(model.stored, model.options)
+    folder = None if output is None else os.path.expanduser(output)
+    with sites.job() as job:
+        if folder is not None and Files(context).exists(folder):
+            raise InputError(
+                f"{folder} exists. Spark writes scores to a new folder: remove it, or name another."
+            )
+        tables = job.each(lambda name: job.read(name, partial(_chunks, bare, options)), sites.names)
+        scored = context.union(
+            [
+                table.parts.map(partial(_scored, bare, name, n, folder is not None))
+                for name, table in zip(sites.names, tables, strict=True)
+            ]
+        )
+        if folder is not None:
+            persisted(scored, job.cached).values().mapPartitions(_with_header).saveAsTextFile(folder)
+        merged = partial(_merged, list(sites.names), n)
+        flagged, worst = scored.keys().treeAggregate((Counter(), []), merged, merged)
+    counts = {
+        name: SiteCounts(each.rows, flagged[name]) for name, each in zip(sites.names, tables, strict=True)
+    }
+    return ScoreResult(counts, worst, model)
+
+
+def _chunks(model: Model, options: TableOptions, source: Any, name: str) -> Iterator[Table]:
+    """Only the model's columns, so that the pieces need not agree on the others."""
+    for table in model.chunks(source, options, name):
+        needed = [name for _, name, _ in layout(table, model.stored.space)] if table.names else []
+        numbers = [place for place, name in enumerate(table.number_names) if name in needed]
+        yield replace(
+            table,
+            names=tuple(needed),
+            number_names=tuple(table.number_names[place] for place in numbers),
+            numbers=table.numbers.take(numbers, axis=1),
+            texts={name: text for name, text in table.texts.items() if name in needed},
+        )
+
+
+def _scored(model: Model, site: str, n: int, writing: bool, part: Part) -> tuple[Findings, str]:
+    table, first_row = part.table, int(part.rows[0])
+    scores = model.scorer.scores(table)
+    flagged = list(model.scorer.flagged(table, scores, site, first_row, None if writing else n))
+    lines = _csv(all_lines(table, scores, flagged, site, first_row)) if writing else ""
+    return (Counter({site: int((scores > 1).sum())}), flagged[:n]), lines
+
+
+def _merged(sites: list[str], n: int, one: Findings, other: Findings) -> Findings:
+    in_order = sorted(one[1] + other[1], key=lambda each: (sites.index(each.site), each.row))
+    return one[0] + other[0], worst_of(in_order, n)
+
+
+def _with_header(blocks: Iterable[str]) -> Iterable[str]:
+    return chain([_csv([HEADER])], blocks)
+
+
+def _csv(lines: Iterable[tuple[Any, ...]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(lines)
+    return text.getvalue().removesuffix("\n")  # which Spark adds
