@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from protocol.errors import InputError
-from site_node.tables.batch import BATCH_CELLS, Batch, Cells, Column, Wanted, column_names, position_name
+from site_node.tables.batch import BATCH_CELLS, Batch, Cells, Column, Wanted, column_names
 
 
 def as_array(source: object) -> NDArray[Any]:
@@ -54,7 +54,7 @@ def npy_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch]:
 def pandas_batches(frame: Any, wanted: Wanted) -> Iterator[Batch]:
     labels = [" ".join(map(str, label)) if isinstance(label, tuple) else label for label in frame.columns]
     unlabelled = labels == list(range(len(labels)))
-    names = column_names([position_name(i) for i in labels] if unlabelled else labels)
+    names = column_names([""] * len(labels) if unlabelled else labels)
     index = _index_name(frame, names)
     for rows in _spans(len(frame), len(names)):
         part = frame.iloc[rows.start : rows.stop]

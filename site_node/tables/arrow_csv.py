@@ -9,23 +9,24 @@ from pyarrow import csv
 
 from protocol.limits import MAX_CELL_BYTES
 from site_node.tables.arrow import to_column
-from site_node.tables.batch import Cells, Column
-from site_node.tables.cells import MISSING, as_text
+from site_node.tables.batch import Batch, Cells, Column
+from site_node.tables.cells import MISSING_AMONG_NUMBERS, as_text
 from site_node.tables.layout import Layout
 
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
-def read_block(text: str, separator: str, layout: Layout) -> tuple[list[Column], int]:
-    """The columns and the row count. No rows where the careful reader might read the block otherwise."""
+def read_block(text: str, line: int, separator: str, layout: Layout) -> Batch | None:
+    """None where the careful reader might read the block otherwise."""
     if '"' in text:
         last_line = text[text.rfind("\n", 0, -1) + 1 :]
-        if last_line.count('"') % 2 or (separator != " " and f'{separator} "' in text) or '\n "' in text:
-            return [], 0
+        spaced = text.startswith(' "') or '\n "' in text or f'{separator} "' in text
+        if spaced or last_line.count('"') % 2:
+            return None
     if separator == " ":
         single = _single_spaced(text)
         if '"' in text and single != text:
-            return [], 0
+            return None
         text = single
     data = text.encode()
     mark = _decimal_mark(layout)
@@ -33,15 +34,17 @@ def read_block(text: str, separator: str, layout: Layout) -> tuple[list[Column],
     table = _parse(data, separator, layout, mark or ".", floats)
     if table is None and floats:
         table = _parse(data, separator, layout, ".", set())
-    if table is None or len(table) != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
-        return [], 0
+    line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    lines = line + np.flatnonzero(np.diff(line_ends, prepend=-1) > 1)
+    if table is None or not len(table) == len(lines) > 0:
+        return None
     columns = [to_column(column) for column in table.columns]
     blank = np.ones(len(table), bool)
     for column in sorted(columns, key=lambda column: isinstance(column, Cells)):
         blank &= _blanks(column)
         if not blank.any():
-            return columns, len(table)
-    return [], 0
+            return layout.batch(columns, lines)
+    return None
 
 
 def _single_spaced(text: str) -> str:
@@ -61,7 +64,7 @@ def _decimal_mark(layout: Layout) -> str | None:
 
 def _float_columns(layout: Layout, mark: str) -> set[int]:
     plain = re.compile(rf"[-+]?(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
-    gaps = MISSING.union(layout.wanted.options.missing)
+    gaps = MISSING_AMONG_NUMBERS.union(layout.wanted.options.missing)
     return {
         i
         for i, (name, sample) in enumerate(zip(layout.names, layout.sample, strict=False))
@@ -72,7 +75,9 @@ def _float_columns(layout: Layout, mark: str) -> set[int]:
 
 def _parse(data: bytes, separator: str, layout: Layout, mark: str, floats: set[int]) -> pa.Table | None:
     types = {str(i): pa.float64() if i in floats else _TEXT for i in range(len(layout.names))}
-    gaps = [space + gap for gap in (*MISSING, *layout.wanted.options.missing) for space in ("", " ")]
+    gaps = [
+        space + gap for gap in (*MISSING_AMONG_NUMBERS, *layout.wanted.options.missing) for space in ("", " ")
+    ]
     try:
         return csv.read_csv(
             pa.BufferReader(data),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -45,6 +44,9 @@ def _marks(batch: Batch, wanted: Wanted) -> frozenset[str]:
 
 def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], source: str) -> Table:
     id_name = _id_name(batch, wanted)
+    for name in wanted.options.text:
+        if not readers and not wanted.known and not wanted.skips(name):
+            _column_for("--text", name, batch)
     ids, texts, numbers = None, {}, {}
     for name, column in batch.columns.items():
         if column is None or name == batch.index != id_name:
@@ -69,12 +71,16 @@ def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], sourc
 
 
 def _id_name(batch: Batch, wanted: Wanted) -> str | None:
-    if wanted.id is None:
+    if wanted.options.id is None:
         return batch.index if batch.index and not wanted.skips(batch.index) else None
+    return _column_for("--id", wanted.options.id, batch)
+
+
+def _column_for(flag: str, asked: str, batch: Batch) -> str:
     for name in batch.columns:
-        if match_key(name) == wanted.id:
+        if match_key(name) == match_key(asked):
             return name
-    problem = f"there is no column {wanted.options.id!r} for --id."
+    problem = f"there is no column {asked!r} for {flag}."
     listed = ", ".join(list(batch.columns)[:30]) + ", ..." * (len(batch.columns) > 30)
     raise InputError(f"{problem} The columns are {listed}.", public=problem)
 
@@ -84,9 +90,10 @@ def joined(parts: list[Table]) -> Table:
     if len(parts) == 1:
         return parts[0]
     last = parts[-1]
-    names = tuple(
-        dict.fromkeys(chain(max((part.names for part in parts), key=len), *(p.names for p in parts)))
-    )
+    last = parts[-1]
+    # A column without a name appears only in the parts where it holds something.
+    widest = max(parts, key=lambda part: len(part.names))
+    names = tuple(dict.fromkeys(name for part in (widest, *parts) for name in part.names))
     lengths = [len(part) for part in parts]
     texts = {
         name: _joined_text([part.texts.get(name) for part in parts], lengths)

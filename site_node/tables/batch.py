@@ -3,6 +3,7 @@
 import datetime
 import decimal
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from protocol.errors import InputError
-from protocol.limits import MAX_COLUMNS
+from protocol.limits import MAX_CELL_BYTES, MAX_COLUMNS
 from protocol.messages.columns import TableOptions, match_key
-from site_node.tables.cells import Cell
+from site_node.tables.cells import Cell, composed
 
 BATCH_CELLS = 1 << 20
+MAX_ROW_BYTES = 16 * MAX_CELL_BYTES
 
 
 class Wanted:
@@ -53,7 +55,7 @@ class Cells:
 
     @classmethod
     def of(cls, values: Iterable[object]) -> Self:
-        return cls.of_text([to_cell(value) for value in values])
+        return cls.of_text([value if type(value) is str else to_cell(value) for value in values])
 
     @classmethod
     def coded(cls, codes: NDArray[Any], values: Iterable[object], is_category: bool = False) -> Self:
@@ -70,7 +72,7 @@ Column = Cells | NDArray[Any]  # an array holds numbers, and NaN where there is 
 @dataclass(frozen=True)
 class Batch:
     columns: dict[str, Column | None]  # None for an ignored column
-    places: Sequence[int]  # where a person finds each row
+    places: Sequence[int] | NDArray[np.intp]  # where a person finds each row
     place_word: str = "row"
     index: str | None = None  # the column that is a data frame's index
     from_array: bool = False
@@ -80,6 +82,13 @@ class Batch:
 
     def place(self, row: int) -> str:
         return f"{self.place_word} {self.places[row]}"
+
+
+def column_of(values: Sequence[Any], as_written: bool) -> Column:
+    if not as_written and set(map(type, values)) <= {float, int, type(None)}:
+        with suppress(OverflowError):
+            return np.array(values, np.float64)
+    return Cells.of(values)
 
 
 def to_cell(value: object) -> Cell:
@@ -109,7 +118,7 @@ def check_width(width: int) -> None:
 def column_names(labels: Sequence[object]) -> list[str]:
     """Trimmed and distinct. A column without a label is named by its position."""
     check_width(len(labels))
-    names = [" ".join(str(label).split()) or position_name(i) for i, label in enumerate(labels)]
+    names = [composed(" ".join(str(label).split())) or position_name(i) for i, label in enumerate(labels)]
     first: dict[str, int] = {}
     for i, name in enumerate(names):
         if (other := first.setdefault(match_key(name), i)) != i:

@@ -1,6 +1,7 @@
 """What one cell says: nothing, a number, a date or a word."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ MISSING = frozenset(
 MISSING_AMONG_NUMBERS = MISSING | {"None", "none", "NONE", "-", "--", ".", "\u2013", "\u2014"}
 BOOLEANS = {"true": 1.0, "false": 0.0}
 
-_TYPOGRAPHY = str.maketrans("\u2212\u2013\uff0d\uff0b\uff0e\uff0c\u2019\xa0\u202f\u2009", "---+.,'   ")
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019\xa0\u202f\u2009", "--'   ")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪]"
 _UNIT = rf" ?(?:%|{_CURRENCY}|°[CF]?|[℃℉])| [^\W\d_][\w/]{{0,9}}|[kmµ]?g|[kcm]?m|m?s|m?l|h|[KMGT]B"
 _NUMBER = re.compile(
@@ -25,10 +27,14 @@ _DIGITS = {
     mark: re.compile(rf"(?:\d*|[1-9]\d{{0,2}}([{other}' ])(?:\d{{3}}\1|\d\d,)*\d{{3}})(?:[{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
+_POINT_DECIMAL = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))")
 _ADDRESS = re.compile(r"(?:[12]?\d?\d\.){3}[12]?\d?\d")
 _NEARLY_A_NUMBER = re.compile(r"[-+<>=~≈≤≥($€£¥ ]*[.,]?\d[\d.,' ]*(?:[^\W\d]|[ %°/*+)$€£¥-]){0,10}")
 
-_MONTH = r"(?:jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}\.?"
+_MONTH = (
+    r"(?:jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])"
+    r"(?:r?uary?|ch|il|[eiytz]|ust|t?ember|ober)?\.?"
+)
 _YEAR = r"(?:\d{4}|\d\d)"
 _DAY = (
     rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|[0-3]?\d[-/.][0-3]?\d[-/.]{_YEAR}|(?:19|20)\d\d[-/](?:[01]\d|Q[1-4]|W\d\d)"
@@ -66,7 +72,9 @@ def as_number(cell: Cell) -> Number | None:
         return Number(float(cell), float(cell))
     if len(cell) > _LONGEST:
         return None
-    text = cell if cell.isascii() else cell.translate(_TYPOGRAPHY)
+    if _POINT_DECIMAL.fullmatch(cell):  # the usual case, several times quicker
+        return Number(float(cell), None)
+    text = cell if cell.isascii() else composed(cell).translate(_TYPOGRAPHY)
     if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
         return Number(float("inf"), float("inf"))
     match = _NUMBER.fullmatch(re.sub(rf"^\(({_CURRENCY})", r"\1(", text) if text[:1] == "(" else text)
@@ -104,6 +112,11 @@ def is_nearly_a_number(cell: Cell) -> bool:
 
 def is_date(cell: Cell) -> bool:
     return isinstance(cell, str) and len(cell) <= _LONGEST and bool(_DATE.fullmatch(cell))
+
+
+def composed(text: str) -> str:
+    """One spelling for what looks the same: accents as macOS stores them, full-width letters and digits."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_FULL_WIDTH)
 
 
 def as_text(cell: Cell) -> str:

@@ -13,7 +13,7 @@ from itertools import chain
 
 from protocol.errors import InputError
 from protocol.limits import MAX_CELL_BYTES
-from site_node.tables.batch import Batch, Wanted
+from site_node.tables.batch import MAX_ROW_BYTES, Batch, Wanted
 from site_node.tables.cells import MISSING, as_number, is_date
 from site_node.tables.header import is_remark, usual_width
 from site_node.tables.layout import Layout, Record, find_layout, first_rows
@@ -36,7 +36,7 @@ class _Records:
         def feed() -> Iterator[str]:
             for text in chain(io.StringIO(self.text, newline="\n"), [""]):  # only an open quote takes the ""
                 lines.append(text)
-                yield text.strip().replace("\t", " ") + "\n" if self.separator == " " else text
+                yield text.replace("\t", " ").strip(" \n") + "\n" if self.separator == " " else text
 
         line = self.first_line
         try:
@@ -55,38 +55,54 @@ class _Records:
 
 def batches(blocks: Iterator[str], wanted: Wanted) -> Iterator[Batch]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
-    first = next(blocks)
-    while first.count("\n", 0, 1 << 22) < 20 and (more := next(blocks, "")):
-        first += more
-    if stated := re.match(r'"?sep=(.)"?\n', first):
-        separator, first = stated[1], first[stated.end() - 1 :]
+    text, line = _start(blocks)
+    if stated := re.match(r'"?sep=([^\w"\n])"?\n', text):
+        separator, text, line = stated[1], text[stated.end() :], line + 1
     else:
-        separator = _find_separator(first, wanted)
-    layout = None
-    line, rest = 1, ""
-    for block in chain([first], blocks):
-        text = rest + block
-        if layout is None and (rows := first_rows(_Records(text, separator, line))):
-            layout = find_layout(rows, wanted, "line", semicolons=separator == ";")
-            text, line = text.split("\n", layout.first_line - line)[-1], layout.first_line
-        records = _Records(text, separator, line)
-        if layout is None:
-            list(records)
-        elif batch := _quick_batch(text, line, separator, layout):
-            yield batch
-            line, rest = line + len(batch.places), ""
-            continue
+        separator = _find_separator(text, wanted)
+    records = _Records(text, separator, line)
+    if rows := first_rows(records):
+        layout = find_layout(rows, wanted, "line", semicolons=separator == ";")
+        text = text.split("\n", layout.first_line - line)[-1]
+        yield from _data_batches(chain([text], blocks), separator, layout)
+    elif records.rest:
+        raise _open_quote(line)
+
+
+def _start(blocks: Iterator[str]) -> tuple[str, int]:
+    """Enough text to tell the layout by, and its first line."""
+    text, line = "", 1
+    for block in blocks:
+        text += block
+        if not text.strip(_SEPARATORS + "\n"):
+            text, line = "", line + text.count("\n")
+        if len(text) > MAX_ROW_BYTES or len(text.split("\n", 200)) > 200:
+            break
+    return text, line
+
+
+def _data_batches(blocks: Iterator[str], separator: str, layout: Layout) -> Iterator[Batch]:
+    line, rest = layout.first_line, ""
+    for block in blocks:
+        text, rest = rest + block, ""
+        end = _end_of_rows(text, separator)
+        if batch := _quick_batch(text[:end], line, separator, layout):
+            line += text.count("\n")
         else:
-            yield layout.batch_of(records)
-        rest = records.rest
-        line += text.count("\n") - rest.count("\n")
+            records = _Records(text, separator, line)
+            batch, rest = layout.batch_of(records), records.rest
+            line += text.count("\n") - rest.count("\n")
+        yield batch
+        if len(rest) > MAX_ROW_BYTES:
+            break
     if rest:
         raise _open_quote(line)
 
 
 def _find_separator(text: str, wanted: Wanted) -> str:
-    text = text[: text.find("\n", 1 << 16) + 1 or None]
-    lines = [line.strip() for line in text.split("\n", 100)[:100] if line.strip()]
+    lines = text.split("\n", 200)[:-1]
+    text = "\n".join(lines[: 12 + (1 << 16) // max(map(len, [" ", *lines]))]) + "\n"
+    lines = [line.strip() for line in lines if line.strip()]
     values = [line in MISSING or is_date(line) or as_number(line) is not None for line in lines]
     if lines and all(values[1:]):  # one column, even of 1,5 or 12 kg
         has_name = not values[0] and not any(separator in lines[0] for separator in "\t;|,")
@@ -127,8 +143,13 @@ def _quick_batch(text: str, line: int, separator: str, layout: Layout) -> Batch 
         return None
     from site_node.tables.arrow_csv import read_block
 
-    columns, rows = read_block(text, separator, layout)
-    return layout.batch(columns, range(line, line + rows)) if rows else None
+    return read_block(text, line, separator, layout)
+
+
+def _end_of_rows(text: str, separator: str) -> int:
+    """Where the blank rows that often end a file begin."""
+    tail = text[-(1 << 16) :]
+    return text.find("\n", len(text) - len(tail) + len(tail.rstrip(separator + " \n"))) + 1
 
 
 def _open_quote(line: int) -> InputError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -24,7 +25,7 @@ def batches(stream: BinaryIO, wanted: Wanted) -> Iterator[Batch]:
             sheet = _choose(book, visible, wanted.options.sheet)
     except calamine.CalamineError as error:
         raise InputError(
-            "this is a zip archive, or a workbook that is damaged or has a password. "
+            "this is a zip archive, or a workbook that is damaged, too large or has a password. "
             "Unpack it, or save it again."
         ) from error
     if sheet is None or not (rows := first_rows(_records(sheet))):
@@ -38,8 +39,9 @@ def batches(stream: BinaryIO, wanted: Wanted) -> Iterator[Batch]:
 
 def _choose(book: Any, visible: dict[str, bool], choice: str | None) -> Any:
     names = list(visible)
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
     if choice is None:
-        sheets = [sheet for name in names if visible[name] and (sheet := book.get_sheet_by_name(name)).height]
+        sheets = [sheet for name in names if visible[name] and (sheet := load(name)).height]
         tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets
         if len(tables) <= 1:
             return tables[0] if tables else None
@@ -47,7 +49,7 @@ def _choose(book: Any, visible: dict[str, bool], choice: str | None) -> Any:
     else:
         numbered = {str(number): name for number, name in enumerate(names, 1)}
         if name := (numbered | {match_key(name): name for name in names}).get(match_key(choice)):
-            return book.get_sheet_by_name(name)
+            return load(name)
         problem = f"there is no sheet {choice!r}"
     remedy = f"{problem}. Choose one with --sheet"
     raise InputError(f"{remedy}: {', '.join(names)}.", public=f"{remedy}.")

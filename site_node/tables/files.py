@@ -16,10 +16,9 @@ import charset_normalizer
 from protocol.errors import InputError
 from protocol.limits import MAX_CELL_BYTES
 from site_node.tables import arrays, delimited, excel, json_lines
-from site_node.tables.batch import Batch, Wanted
+from site_node.tables.batch import MAX_ROW_BYTES, Batch, Wanted
 
 BLOCK_BYTES = 1 << 22
-MAX_ROW_BYTES = 16 * MAX_CELL_BYTES
 
 _COMPRESSIONS: dict[tuple[bytes, ...], Any] = {
     (b"\x1f\x8b",): gzip.open,
@@ -62,8 +61,8 @@ def _format_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch
     first = next(blocks, "").removeprefix("\ufeff")
     if "\0" in first[:4] or first.startswith("%PDF"):
         raise InputError(_NOT_TEXT)
-    reader = json_lines if json_lines.recognises(first) else delimited
-    return reader.batches(chain([first], blocks), wanted)
+    reader = json_lines.batches if json_lines.recognises(first) else delimited.batches
+    return reader(chain([first], blocks), wanted)
 
 
 def _decoded(stream: BinaryIO) -> Iterator[str]:

@@ -12,7 +12,7 @@ from protocol.messages.columns import match_key
 from site_node.tables.batch import Wanted, position_name
 from site_node.tables.cells import BOOLEANS, MISSING_AMONG_NUMBERS, as_number, is_date
 
-_REMARK = re.compile(r"#(?!N/A|[A-Z/0]+[!?])|```")
+_REMARK = re.compile(r"#+(\s|$)|```")
 
 
 class Row(NamedTuple):
@@ -21,7 +21,10 @@ class Row(NamedTuple):
 
 
 def is_remark(cells: Sequence[str]) -> bool:
-    return bool(_REMARK.match(cells[0]))
+    """Not every # begins one: #1001 is an id."""
+    return bool(_REMARK.match(cells[0])) or (
+        len(cells) == 1 and bool(re.match(r"#+[^\W\d][\w-]*:", cells[0]))
+    )
 
 
 def usual_width(rows: Sequence[Sequence[str]]) -> int:
@@ -50,14 +53,11 @@ class Head:
         """The header, if any, and the data rows. Titles and remarks above them are left out."""
         at = self._candidate()
         header = self.wanted.options.header
-        if header is None:
-            header = self._is_header(at)
-        if header:
+        if header is not False and (remark := self._remark_header(at)):
+            return remark, self.rows[at:]
+        if header or (header is None and self._is_header(at)):
             return self.rows[at], self.rows[at + 1 :]
-        start = next((i for i in range(at) if not self._is_title(self.rows[i])), at)
-        if start and self.wanted.options.header is None and (above := self._remark_header(start - 1)):
-            return above, self.rows[start:]
-        return None, self.rows[start:]
+        return None, self.rows[next((i for i in range(at) if not self._is_title(self.rows[i])), at) :]
 
     def _kind(self, cell: str) -> str:
         if cell in MISSING_AMONG_NUMBERS or cell in self.wanted.options.missing:
@@ -89,9 +89,10 @@ class Head:
         for i in spanning[1:10]:
             row, above = self.rows[i], self.rows[at]
             names, values = self._tally(row)
-            if values or not names:
+            if values and _filled(row) >= self.used:
                 break
-            if _filled(row) > _filled(above) or (self._tally(above)[1] and row.line > above.line + 1):
+            after_details = self._tally(above)[1] and row.line > self.rows[i - 1].line + 1
+            if names and not values and (_filled(row) > _filled(above) or after_details):
                 at = i
         return at
 
@@ -106,11 +107,13 @@ class Head:
         return _filled(row) == 1 and not values and (len(row.cells) < self.width or names > 0)
 
     def _remark_header(self, at: int) -> Row | None:
-        """NumPy's savetxt writes the header as a remark."""
-        line, (first, *rest) = self.rows[at]
-        cells = [first.lstrip("# "), *rest] if first != "#" else rest
+        """NumPy's savetxt writes the header as a remark, right above the data."""
+        if not at or self._tally(self.rows[at])[0]:
+            return None
+        line, (first, *rest) = self.rows[at - 1]
+        cells = [re.sub(r"^# (?!of )", "", first), *rest] if first != "#" else rest
         fits = first[:1] == "#" and len(cells) == self.width > 1 and all(cells)
-        return Row(line, cells) if fits else None
+        return Row(line, cells) if fits and len(set(cells)) == len(cells) else None
 
     def _is_header(self, at: int) -> bool:
         row, below = self.rows[at], self.rows[at + 1 :]

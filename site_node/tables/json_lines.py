@@ -8,11 +8,11 @@ from typing import Any
 
 from protocol.errors import InputError
 from protocol.messages.columns import match_key
-from site_node.tables.batch import Batch, Cells, Wanted, check_width, column_names
+from site_node.tables.batch import Batch, Cells, Column, Wanted, check_width, column_names, column_of
 
 
 def recognises(text: str) -> bool:
-    return bool(re.match(r'\s*(\[\s*)?\{\s*["}]', text))
+    return bool(re.match(r'(?:\s|(?:#|//|```).*\n)*+(\[\s*)?\{\s*["}]', text))
 
 
 def batches(blocks: Iterator[str], wanted: Wanted) -> Iterator[Batch]:
@@ -22,19 +22,19 @@ def batches(blocks: Iterator[str], wanted: Wanted) -> Iterator[Batch]:
         lines, records = [], []
         for text in block.split("\n")[:-1]:
             line += 1
-            if text.strip():
+            if text.strip() and not text.startswith(("#", "//", "```")):
                 lines.append(line)
                 records.append(record := _record(text, line))
                 keys.update(dict.fromkeys(record))
                 check_width(len(keys))
-        columns = {
-            name: None if wanted.skips(name) else Cells.of(record.get(key) for record in records)
-            for key, name in zip(keys, column_names(list(keys)), strict=True)
-        }
+        columns: dict[str, Column | None] = {}
+        for key, name in zip(keys, column_names(list(keys)), strict=True):
+            values = [record.get(key) for record in records]
+            columns[name] = None if wanted.skips(name) else column_of(values, wanted.as_written(name))
         if following:  # a model's column is not lacking while its key may yet appear
             unseen = wanted.known.keys() - map(match_key, keys)
             columns |= {wanted.known[key]: Cells.of([""] * len(lines)) for key in sorted(unseen)}
-        yield Batch(dict(columns), lines, "line")
+        yield Batch(columns, lines, "line")
 
 
 def _record(text: str, line: int) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +19,7 @@ from site_node.tables.cells import (
     Cell,
     as_number,
     as_text,
+    composed,
     is_date,
 )
 from site_node.tables.parsing import Marks, is_text, parse
@@ -37,6 +37,7 @@ class ColumnReader:
         self.kind = "number" if key in wanted.numbers else "text" if key in wanted.texts else None
         self.unused = bool(wanted.known) and key not in wanted.known  # so its faults do not matter
         self.is_date = False
+        self.unit: str | None = None
         self.filler: InputError | None = None  # see `_judge`
         self.decimal = options.decimal
         self.tokens = {match_key(token) for token in options.missing}
@@ -66,10 +67,10 @@ class ColumnReader:
         if self.tokens:
             present = [i for i in present if match_key(as_text(levels[i])) not in self.tokens]
         cells = [levels[i] for i in present]
-        if not self.kind and _are_dates(cells):
+        if not self.kind and _are_dates(cells, counts[present]):
             self.is_date = True
             return self._text(column, batch)
-        parsed = parse(cells, Marks(self.decimal, batch.marks, batch.semicolons))
+        parsed = parse(cells, Marks(self.decimal, batch.marks, batch.semicolons), self.unit)
 
         def first_of(chosen: Sequence[int], wording: Callable[[str], str]) -> InputError:
             row = int(np.isin(column.codes, chosen).argmax())
@@ -93,6 +94,8 @@ class ColumnReader:
             raise first_of([present[parsed.ambiguous]], _ambiguous)
         values = np.full(len(levels), np.nan)
         values[present] = parsed.values
+        if cells:
+            self.unit = parsed.unit
         return self._checked(values[column.codes], batch)
 
     def _checked(self, values: NDArray[Any], batch: Batch) -> NDArray[Any]:
@@ -105,7 +108,7 @@ class ColumnReader:
             row = int((np.abs(values) > np.float64(MAX_MAGNITUDE)).argmax())
             raise cell_error(batch.place(row), self.name, str(values[row]), _too_large)
         if not np.isnan(peak):
-            self.kind = "number"
+            self.kind, self.unit = "number", self.unit or ""
         return values
 
     def _text(self, column: Cells, batch: Batch) -> Text:
@@ -117,14 +120,14 @@ class ColumnReader:
         return recoded(column.codes, texts, self.is_date)
 
     def _is_token(self, text: str) -> bool:
-        number = as_number(text) if len(self.missing_values) else None
+        number = as_number(text) if len(self.missing_values) and not text[:1].isalpha() else None
         by_value = number is not None and number.value(number.mark) in self.missing_values
         return by_value or match_key(text) in self.tokens
 
     def _stray(self, cell: str) -> str:
         name = shlex.quote(self.name)
         return (
-            f"{cell} is not a number like the others in its column. Correct it, or remove the row if it holds "
+            f"{cell} is not a number like the others in its column. Correct it, or remove a row of "
             f"units or notes. Or name it with --missing, or use --text {name} or --ignore {name}."
         )
 
@@ -134,20 +137,19 @@ def _ambiguous(cell: str) -> str:
 
 
 def _too_large(cell: str) -> str:
-    return (
-        f"{cell} is infinite or past the limit of {MAX_MAGNITUDE:g}. Correct it, or name it with --missing."
-    )
+    return f"{cell} is infinite or larger than {MAX_MAGNITUDE:g}. Correct it, or name it with --missing."
 
 
-def _are_dates(cells: Sequence[Cell]) -> bool:
-    sample = cells[:: len(cells) // 50 + 1]
-    return 2 * sum(map(is_date, sample)) > len(sample)
+def _are_dates(cells: Sequence[Cell], counts: NDArray[np.intp]) -> bool:
+    """Judged on 50 evenly spread rows, since a spreadsheet may have turned a few numbers into dates."""
+    if not cells:
+        return False
+    sample = np.searchsorted(counts.cumsum(), np.linspace(1, counts.sum(), 50))
+    return sum(is_date(cells[i]) for i in sample) > 25
 
 
 def _canonical(text: str) -> str:
-    if not text.isascii():
-        return unicodedata.normalize("NFC", text)
-    return text.lower() if len(text) <= 5 and text.lower() in BOOLEANS else text
+    return text.lower() if len(text) <= 5 and text.lower() in BOOLEANS else composed(text)
 
 
 def magnitude(values: NDArray[Any]) -> float:

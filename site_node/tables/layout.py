@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from protocol.errors import InputError
 from site_node.tables.batch import Batch, Cells, Column, Wanted, check_width, column_names, position_name
 from site_node.tables.cells import Cell, as_text, proven_marks
@@ -43,7 +46,7 @@ class Layout:
         columns = zip(*rows, strict=True) if rows else [()] * len(self.names)
         return self.batch([Cells.of_text(column) for column in columns], lines)
 
-    def batch(self, columns: Sequence[Column], lines: Sequence[int]) -> Batch:
+    def batch(self, columns: Sequence[Column], lines: Sequence[int] | NDArray[np.intp]) -> Batch:
         named: dict[str, Column | None] = {}
         for i, (name, column) in enumerate(zip(self.names, columns, strict=True)):
             if i in self.spare and isinstance(column, Cells):

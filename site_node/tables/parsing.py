@@ -35,23 +35,26 @@ class Parsed:
     values: NDArray[np.float64]
     strays: Sequence[int] = ()
     ambiguous: int | None = None  # a cell such as 1,234, where nothing shows the decimal mark
-    units: int = 1
+    unit: str = ""
+    units: int = 1  # how many different ones were seen
 
 
-def parse(cells: Sequence[Cell], marks: Marks) -> Parsed:
-    if (plain := _plain(cells, marks)) is not None:
+def parse(cells: Sequence[Cell], marks: Marks, unit: str | None) -> Parsed:
+    """`unit` is that of the column's earlier rows, if there were any."""
+    if not unit and (plain := _plain(cells, marks)) is not None:
         return Parsed(plain)
     if all(str(cell).lower() in BOOLEANS for cell in cells):
         return Parsed(np.array([BOOLEANS[str(cell).lower()] for cell in cells]))
     numbers = [as_number(cell) for cell in cells]
     units = Counter(number.unit for number in numbers if number)
-    unit = max(units, key=units.__getitem__, default="")
+    if unit is None:
+        unit = max(units, key=units.__getitem__, default="")
     numbers = [number if number and number.unit == unit else None for number in numbers]
     proofs = Counter(number.mark for number in numbers if number and number.mark)
     mark = marks.stated or max(proofs, key=proofs.__getitem__, default=marks.likely())
     values = np.array([number and number.value(mark or ".") for number in numbers], np.float64)
     unsure = (i for i, number in enumerate(numbers) if number and not mark and _is_unsure(number, marks))
-    return Parsed(values, np.flatnonzero(np.isnan(values)).tolist(), next(unsure, None), len(units))
+    return Parsed(values, np.flatnonzero(np.isnan(values)).tolist(), next(unsure, None), unit, len(units))
 
 
 def _plain(cells: Sequence[Cell], marks: Marks) -> NDArray[np.float64] | None:

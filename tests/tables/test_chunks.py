@@ -1,0 +1,85 @@
+import gzip
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from protocol.errors import InputError
+from protocol.messages.columns import TableOptions
+from site_node.tables import arrays, arrow, files
+from site_node.tables.read import read_chunks
+from tests.tables.contents import contents, read, refusal
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(files, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(arrays, "BATCH_CELLS", 200)
+    monkeypatch.setattr(arrow, "BATCH_CELLS", 200)
+
+
+def chunks(source, **known):
+    return [contents(chunk) for chunk in read_chunks(source, TableOptions(), **known)]
+
+
+@pytest.mark.parametrize("form", ["csv", "csv.gz", "jsonl", "parquet", "npy"])
+def test_chunks_hold_the_rows_in_order(form, tmp_path):
+    columns = {"c1": [i / 4 for i in range(900)], "c2": [None] * 500 + ["x", "y", "7"] * 100 + ["7"] * 100}
+    frame, path = pd.DataFrame(columns), tmp_path / f"t.{form}"
+    if form == "npy":
+        np.save(path, columns["c1"])
+        del columns["c2"]
+    elif form == "jsonl":
+        frame.to_json(path, orient="records", lines=True)
+    else:
+        getattr(frame, f"to_{form.removesuffix('.gz')}")(path, index=False)
+    parts = chunks(path, numbers=["C1"], texts=["c2"])
+    assert len(parts) > 2
+    assert {name: [cell for part in parts for cell in part[name]] for name in columns} == columns
+    assert read(path) == columns
+
+
+def test_a_model_s_columns_settle_kinds_and_the_header(saved):
+    assert chunks(saved("a,b\n01,2\n"), numbers=["b"], texts=["A"]) == [{"a": ["01"], "b": [2]}]
+    assert chunks(saved("x,y\n"), texts=["c1", "c2"]) == [{"c1": ["x"], "c2": ["y"]}]
+    assert chunks(saved("x,y\n"), texts=["x", "y"]) == [{"x": [], "y": []}]
+    assert chunks(saved("5,9\n1,2\n"), numbers=["5", "9"]) == [{"5": [1], "9": [2]}]
+    assert chunks(saved("1,\n"), numbers=["c1", "c2"]) == [{"c1": [1], "c2": [None]}]
+    assert chunks(saved(""), numbers=["a"]) == [{}]
+    with pytest.raises(InputError, match="line 2, column a"):
+        chunks(saved("a,b\nword,2\n"), numbers=["a", "b"])
+
+
+def test_faults_outside_a_model_s_columns_do_not_matter(saved):
+    assert chunks(saved("a,b\n1,2\n2,3\n4,x\n"), numbers=["a"])[0]["a"] == [1, 2, 4]
+
+
+def test_a_key_that_appears_late_is_missing_until_then(saved):
+    start = '{"a": 1}\n' * 500
+    parts = chunks(saved(start + '{"b": 2}\n'), numbers=["a", "b"])
+    assert [cell for part in parts for cell in part["b"]] == [None] * 500 + [2]
+    assert "b" not in chunks(saved(start), numbers=["a", "b"])[-1]
+
+
+def test_numbers_after_a_long_run_of_one_word_are_not_read_as_text(saved):
+    text = "a,b\n" + "1,pending\n" * 900 + "".join(f"1,{i}.5\n" for i in range(900))
+    assert "line 2, column b: 'pending'" in str(refusal(saved(text)))
+
+
+def test_a_unit_that_changes_between_chunks_is_refused(saved):
+    for first, second in (("5 kg", "5 lb"), ("5 kg", "5555"), ("5555", "555%")):
+        text = "a,bbbbbbb\n" + f"1234,{first}\n" * 399 + f"1234,{second}\n" * 400  # line 401 begins a block
+        assert "line 401" in str(refusal(saved(text)))
+
+
+def test_memory_does_not_grow_with_the_file(saved):
+    def peak(rows):
+        path = saved(gzip.compress(b"a,b\n" + b"".join(b"%d.5,k%d\n" % (i, i) for i in range(rows))))
+        tracemalloc.start()
+        assert sum(map(len, read_chunks(path, TableOptions()))) == rows
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert peak(20_000) < 1.5 * peak(2000)
