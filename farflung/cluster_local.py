@@ -10,8 +10,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
+import farflung
 from anomaly_math.kernel import core_count
-from coordinator.network.client import joined
+from coordinator.network.replies import joined
 from farflung.cluster import connect
 from protocol.errors import FarflungError, InputError, SiteFailed, SiteRefused
 from protocol.messages.status import SiteStatus
@@ -19,13 +22,21 @@ from site_node.daemon.settings import SITE_FILE, read_site
 from site_node.warm_up import warm_up
 
 _THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_START_SECONDS = 15
 _STOP_SECONDS = 5
 
 
-def start_site(site: Path, cores: int, log: IO[Any] | None = None) -> subprocess.Popen[bytes]:
+def compile_kernels() -> None:
+    """Fill the kernel cache once, or each site on this machine would compile the same code at once."""
+    warm_up()
+    tables = np.random.default_rng(0).normal(size=(2, 60, 2))
+    farflung.fit(list(tables), detectors="kmeans").score(tables[0])
+
+
+def start_site(site: Path, cores: int, *options: str, log: IO[Any] | None = None) -> subprocess.Popen[bytes]:
     """The site stops when its standard input closes, which happens however this process ends."""
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "farflung", "site", "serve", str(site), "--until-input-ends"],
+        [sys.executable, "-P", "-m", "farflung", "site", "serve", str(site), "--until-input-ends", *options],
         env=os.environ | dict.fromkeys(_THREAD_VARIABLES, str(cores)),
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
@@ -55,10 +66,13 @@ class LocalSites:
         """A table may take any time to load, but a site that ends or refuses us is an error."""
         elsewhere = set(connect(self.cluster).names) - set(self.processes)
         sites = connect(self.cluster, without=elsewhere)
+        started = time.monotonic()
         while True:
             found = sites.status(wait=0.5)
             self.check_running()
-            if refusals := {name: each for name, each in found.items() if isinstance(each, SiteRefused)}:
+            refusals = {name: each for name, each in found.items() if isinstance(each, SiteRefused)}
+            # Another cluster may hold the port. Then our own site is about to end, with a clearer message.
+            if refusals and time.monotonic() - started > _START_SECONDS:
                 raise joined(refusals)
             if all(isinstance(each, SiteStatus) and each.ready for each in found.values()):
                 return
@@ -82,18 +96,20 @@ def how_it_ended(code: int) -> str:
 
 
 @contextmanager
-def run_sites(cluster: Path, log: IO[Any] | None = None) -> Iterator[LocalSites]:
+def run_sites(cluster: Path, *, quiet: bool = False) -> Iterator[LocalSites]:
     """Start each site whose folder lies beside cluster.toml. They share this machine's cores evenly."""
     files = {name: cluster.parent / name / SITE_FILE for name in connect(cluster).names}
     files = {name: file for name, file in files.items() if file.exists()}
     if not files:
         raise InputError(f"no site of {cluster} has its folder here. Run `farflung site serve` at each site")
-    if any(read_site(file).allow_rows for file in files.values()):
-        warm_up()  # compile once, not once in each site
+    for file in files.values():
+        read_site(file)  # a mistake is reported before anything starts
+    compile_kernels()
     local = LocalSites(cluster)
+    cores, options = max(1, core_count() // len(files)), ["--quiet"] * quiet
     try:
         for name, file in files.items():
-            local.processes[name] = start_site(file, max(1, core_count() // len(files)), log)
+            local.processes[name] = start_site(file, cores, *options)
         yield local
     finally:
         stop_sites(*local.processes.values())

@@ -17,7 +17,9 @@ from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.columns import TableOptions
 from protocol.settings import Settings, checked, read_settings
 from site_node.daemon.settings import SITE_FILE, SiteSettings
+from site_node.identifiers import named_as_id, number_look
 from site_node.tables.read import read_table, site_name
+from site_node.tables.table import Table
 
 COORDINATOR_CARD = "coordinator.card"
 SITE_CARD = "site.card"
@@ -29,6 +31,7 @@ _NOTES = {
     "dial": "The coordinator's address. This site opens no port.",
     "min_group": "Each summary that leaves covers at least this many rows.",
     "allow_rows": "The most distinct rows that may ever leave as they are. 0 refuses `top`.",
+    "data": "Read at the start, and again between jobs if it has changed.",
     "columns": "The columns on offer. Check them: no job sees any other.",
     "id": "Ids leave only with the final outliers of `top`.",
     "coordinators": "Who may ask. To revoke a key, delete its block; that takes effect at once.",
@@ -80,6 +83,7 @@ def plan_site(
     where = {"address": address} if address else {"listen": _to_bind(dial or "")}
     card = checked(SiteCard, {"name": name, "key": keys.public, **where}, f"site {name}")
     table = read_table(data, offer.options)
+    options = offer.options.model_copy(update={"id": table.id_name or _evident_id(table)})
     data, home = data.absolute(), folder.absolute()
     settings = {
         "version": 1,
@@ -88,8 +92,8 @@ def plan_site(
         "min_group": offer.min_group,
         "allow_rows": offer.allow_rows,
         "data": str(data.relative_to(home) if data.is_relative_to(home) else data),
-        "columns": table.names,
-        **offer.options.model_dump(exclude_defaults=True, exclude={"keep"}),
+        "columns": [column for column in table.names if column != options.id],
+        **options.model_dump(exclude_defaults=True, exclude={"keep"}),
         "coordinators": [each.model_dump() for each in coordinators],
     }
     checked(SiteSettings, settings, f"site {name}")
@@ -150,6 +154,14 @@ def add_site(cluster: Path, card: SiteCard) -> None:
 
 def card_text(card: SiteCard | CoordinatorCard) -> str:
     return "# A farflung card. It is public: it holds no secret.\n" + tomli_w.dumps(_plain(card))
+
+
+def _evident_id(table: Table) -> str | None:
+    """The one column that any job would take for an id by its name."""
+    numbers = dict(zip(table.number_names, table.numbers.T, strict=True))
+    named = [name for name in table.names if named_as_id(name)]
+    ids = [name for name in named if name not in numbers or number_look(name, numbers[name]) == "id"]
+    return ids[0] if len(ids) == 1 else None
 
 
 def _free_ports(count: int) -> list[int]:

@@ -20,6 +20,8 @@ _SITE_PING_SECONDS = 0.25  # all that a coordinator hears while a long request o
 _SITE_SILENCE_SECONDS = 20.0
 _REDIAL_SECONDS = 0.5
 _CURVE_OVERHEAD = 33
+# Reporting a garbled frame makes libzmq take it for a full queue, so the link stalls and may abort.
+_EVENTS = zmq.Event.ALL & ~zmq.Event.HANDSHAKE_FAILED_PROTOCOL
 _MAX_FRAMES = 1 + MAX_BODY_BYTES // FRAME_BYTES
 
 
@@ -69,11 +71,11 @@ def send(socket: Socket, envelope: Envelope, route: Sequence[bytes] = ()) -> boo
 
 
 def receive_frames(socket: Socket) -> list[zmq.Frame]:
-    """The rest of the waiting message. Frames past the limit are dropped, but for one that shows it."""
+    """The rest of the waiting message. Frames past the limit are dropped, but enough stay to show it."""
     frames = [frame := socket.recv(copy=False)]
     while frame.more:
         frame = socket.recv(copy=False)
-        if len(frames) <= _MAX_FRAMES:
+        if len(frames) < _MAX_FRAMES + 2:
             frames.append(frame)
     return frames
 
@@ -94,7 +96,7 @@ class Endpoint:
 
     def __init__(self, socket: Socket, address: str, *, dial: bool) -> None:
         self.socket = socket
-        self.monitor: Socket = socket.get_monitor_socket()
+        self.monitor: Socket = socket.get_monitor_socket(_EVENTS)
         self._url = f"tcp://{address}"
         self._dials = dial
         self._dropped_at: float | None = None

@@ -4,22 +4,21 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import zmq
 
 from coordinator.network.link import Link
+from coordinator.network.replies import joined, read_reply
 from coordinator.network.settings import ClusterSettings
 from coordinator.sites import Job, Sites
-from protocol.codec import decode
 from protocol.envelope import MAX_BODY_BYTES, Envelope
-from protocol.errors import FarflungError, InputError, JobLost, ProtocolError, SiteFailed, SiteRefused
+from protocol.errors import FarflungError, InputError, SiteFailed
 from protocol.keys import KeyPair
-from protocol.messages.base import Reply, ReplyT, Request
-from protocol.messages.status import Failure, SiteStatus, Status
+from protocol.messages.base import ReplyT, Request
+from protocol.messages.status import SiteStatus, Status
 
 _TICK_MS = 50
-_GRAVEST_FIRST = (SiteFailed, InputError, SiteRefused, JobLost)
 
 
 class ClusterSites(Sites):
@@ -49,7 +48,7 @@ class ClusterSites(Sites):
         with self._links() as links:
             for link in links.values():
                 link.open()
-            yield ClusterJob(links)
+            yield ClusterJob(links, self._settings.max_rows)
 
     def status(self, wait: float = 0) -> dict[str, SiteStatus | FarflungError]:
         """Each site's status or failure, as soon as all are ready or once `wait` seconds have passed."""
@@ -68,12 +67,15 @@ class ClusterSites(Sites):
             for name, link in links.items():
                 try:
                     link.open()
-                    link.ask(Envelope().holding(Status()))
                 except FarflungError as error:
                     found[name] = error
+            for link in links.values():
+                link.ask(Envelope().holding(Status()))
             while pending := [link for name, link in links.items() if name not in found]:
                 found |= _wait(pending, pending)
-                found |= {link.site.name: _read(link, Status()) for link in pending if link.reply}
+                found |= {
+                    link.site.name: _status(link.site.name, link.reply) for link in pending if link.reply
+                }
         return {name: found[name] for name in self.names}
 
     @contextmanager
@@ -92,10 +94,11 @@ class ClusterSites(Sites):
 class ClusterJob(Job):
     one_owner = False
 
-    def __init__(self, links: Mapping[str, Link]) -> None:
+    def __init__(self, links: Mapping[str, Link], max_rows: int) -> None:
         super().__init__()
         self.names = tuple(links)
         self._links = links
+        self._rows_left = dict.fromkeys(links, max_rows)
 
     def ask(self, requests: Mapping[str, Request[ReplyT]]) -> dict[str, ReplyT]:
         letters = {id(request): request for request in requests.values()}
@@ -107,26 +110,30 @@ class ClusterJob(Job):
         if errors:  # name every site that is away, not only the first whose time ran out
             errors = {name: link.why_down() for name, link in self._links.items() if link.lost} | errors
         replies = {}
-        for link in asked:
-            if link.reply is None:
-                continue
-            name = link.site.name
-            reply = _read(link, requests[name])
-            if isinstance(reply, FarflungError):
-                errors[name] = reply
-            else:
-                self.traffic[name].record(reply, sent=link.reply.size, received=link.request.size)
-                replies[name] = cast(ReplyT, reply)
+        for name, request in requests.items():
+            try:
+                if envelope := self._links[name].reply:
+                    replies[name] = self._accept(name, request, envelope)
+            except FarflungError as error:
+                errors[name] = error
         if errors:
             raise joined(errors)
         return replies
 
+    def _accept(self, name: str, request: Request[ReplyT], envelope: Envelope) -> ReplyT:
+        reply = read_reply(name, request, envelope)
+        self._rows_left[name] -= len(reply.disclosure().rows)
+        if self._rows_left[name] < 0:
+            raise SiteFailed(f"site {name}: it sent more rows than `max_rows` in cluster.toml allows", [name])
+        self.traffic[name].record(reply, sent=envelope.size, received=self._links[name].request.size)
+        return reply
 
-def joined(errors: Mapping[str, FarflungError]) -> FarflungError:
-    """One error of the gravest kind, with a line for each site."""
-    kind = min((type(error) for error in errors.values()), key=_GRAVEST_FIRST.index)
-    text = "\n".join(str(error) for error in errors.values())
-    return InputError(text) if kind is InputError else kind(text, errors)  # type: ignore[call-arg]
+
+def _status(name: str, envelope: Envelope) -> SiteStatus | FarflungError:
+    try:
+        return read_reply(name, Status(), envelope)
+    except FarflungError as error:
+        return error
 
 
 def _seal(request: Request[Any]) -> Envelope:
@@ -156,31 +163,3 @@ def _wait(asked: Sequence[Link], watched: Sequence[Link]) -> dict[str, FarflungE
         due = [link for link in watched if link.endpoint.socket in ready or link.endpoint.monitor in ready]
         if time.monotonic() - last_round >= _TICK_MS / 1000:
             due, last_round = watched, time.monotonic()
-
-
-def _read(link: Link, request: Request[Any]) -> Reply | FarflungError:
-    """The checked reply that a link holds, or the error that stands in its place."""
-    name, envelope = link.site.name, link.reply
-    assert envelope is not None
-    try:
-        if envelope.kind == Failure.__name__:
-            return _as_error(name, decode(envelope.body, Failure))
-        if envelope.kind != request.reply_type.__name__:
-            raise ProtocolError(f"sent {envelope.kind}")
-        reply = decode(envelope.body, request.reply_type)
-        request.check(reply)
-    except (ProtocolError, ValueError, IndexError) as error:
-        return SiteFailed(f"site {name}: bad answer to {link.request.kind}: {_printable(str(error))}", [name])
-    return reply
-
-
-def _as_error(name: str, failure: Failure) -> FarflungError:
-    text = f"site {name}: {_printable(failure.text)}"
-    if failure.cause == "input":
-        return InputError(text)
-    return {"refused": SiteRefused, "lost": JobLost}.get(failure.cause, SiteFailed)(text, [name])
-
-
-def _printable(text: str) -> str:
-    """A site's words must not steer the analyst's terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)

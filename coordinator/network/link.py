@@ -17,7 +17,6 @@ from protocol.settings import host_and_port
 _MAX_CONNECTIONS = 20  # for one request; a link that drops more often will never carry it
 _WRONG_KEY_AFTER = 3  # handshakes in a row that the other end broke off
 _CLOSE_SECONDS = 0.5
-_BROKEN_OFF = (zmq.Event.HANDSHAKE_FAILED_NO_DETAIL, zmq.Event.HANDSHAKE_FAILED_PROTOCOL)
 
 
 class Link:
@@ -35,6 +34,7 @@ class Link:
         self._down_since: float | None = None
         self._unsent = False
         self._ever_up = False
+        self._shaken = False  # whether the latest connection got through its handshake
         self._connections = 0
         self._broken_handshakes = 0
         self._accepted = False  # whether something holds a TCP connection open
@@ -48,7 +48,7 @@ class Link:
             except zmq.ZMQError as error:
                 in_use = error.errno == zmq.EADDRINUSE
                 if not in_use or time.monotonic() > give_up:
-                    reason = "another job or program holds that port" if in_use else zmq.strerror(error.errno)
+                    reason = "another job or program holds that port" if in_use else error.strerror
                     raise self._failed(f"cannot open {self._address}: {reason}") from None
             time.sleep(0.05)
 
@@ -108,23 +108,26 @@ class Link:
 
     def _note(self, event: zmq.Event) -> None:
         if event == zmq.Event.HANDSHAKE_SUCCEEDED:
-            self._ever_up = self._unsent = True
+            self._ever_up = self._shaken = self._unsent = True
             self._connections += 1
             self._broken_handshakes = 0
         elif event == zmq.Event.CONNECTED:
             self._accepted = True
         elif event == zmq.Event.DISCONNECTED:
-            self._accepted = False
+            if not self._shaken:
+                self._note_broken_handshake()
+            self._accepted = self._shaken = False
             self._unsent |= self.site.listen is not None  # the request may have taken a half-dead link
         elif event == zmq.Event.CLOSED:
             self._broken_handshakes = 0
         elif event == zmq.Event.HANDSHAKE_FAILED_AUTH:
             raise self._refused("key not accepted. Ask its operator to list your card in site.toml")
-        elif event in _BROKEN_OFF:
-            self._broken_handshakes += 1
-            suspect = self.site.address and self._broken_handshakes % _WRONG_KEY_AFTER == 0
-            if suspect and not self._ever_up and _greets(self._address, self._settings.ping):
-                raise self._wrong_key()
+
+    def _note_broken_handshake(self) -> None:
+        self._broken_handshakes += 1
+        suspect = self.site.address and not self._ever_up and self._broken_handshakes % _WRONG_KEY_AFTER == 0
+        if suspect and _greets(self._address, min(self._settings.silence, 2)):
+            raise self._wrong_key()
 
     def _receive(self) -> None:
         if not sockets.has(self._socket, zmq.POLLIN):

@@ -15,6 +15,9 @@ class ClusterSettings(Versioned):
     key_file: Path = Path("coordinator.key")  # from the folder of cluster.toml
     timeout: Annotated[float, Field(ge=0.5, le=86_400)] = 15  # a dead or frozen site is named within this
     deadline: Annotated[float, Field(gt=0)] = 3600  # for one reply from a site that is alive
+    max_rows: Annotated[int, Field(ge=1)] = (
+        10_000_000  # from one site in one job; ends a liar's endless offers
+    )
     sites: tuple[SiteCard, ...] = ()
 
     @model_validator(mode="after")
@@ -30,7 +33,7 @@ class ClusterSettings(Versioned):
     # A frozen site is noticed after `ping + silence` at most, and then has `grace` to come back.
     @property
     def ping(self) -> float:
-        return self.timeout / 30
+        return min(self.timeout / 30, 1)
 
     @property
     def silence(self) -> float:

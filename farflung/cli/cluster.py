@@ -67,6 +67,22 @@ def init(
 
 
 @app.command()
+def sample(folder: Folder, base_port: BasePort = 7600, host: Host = "127.0.0.1", bind: Bind = None) -> None:
+    """Write the demo's six made-up tables and a cluster for them, unless DIR already holds a cluster.
+
+    Example: farflung cluster sample trial
+    """
+    from coordinator.network.settings import CLUSTER_FILE
+    from farflung.demo import make_sample
+
+    if (folder / CLUSTER_FILE).exists():
+        note(f"{folder} already holds a cluster, which is left as it is.")
+    else:
+        path, _ = make_sample(folder, base_port=base_port, host=host, bind=bind)
+        note(f"Wrote {path} and six sites. Start them with: farflung cluster up {folder}")
+
+
+@app.command()
 def add(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The cluster's folder, or its cluster.toml.")],
     card: Annotated[Path, typer.Argument(metavar="CARD", help="The card that `site init` printed.")],

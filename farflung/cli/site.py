@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from farflung.cli import options
-from farflung.cli.output import note, print_json, print_table
+from farflung.cli.output import note, print_json, print_table, progress_line
 from protocol.errors import InputError
 from protocol.limits import DEFAULT_MIN_GROUP
 
@@ -70,6 +70,7 @@ def init(
 @app.command()
 def serve(
     site: SiteFile,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Log only warnings and errors.")] = False,
     until_input_ends: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run the site's daemon, until SIGTERM or Ctrl-C. It logs to standard error.
@@ -78,7 +79,7 @@ def serve(
     """
     from site_node.daemon.service import run_service
 
-    run_service(site, until_input_ends=until_input_ends)
+    run_service(site, quiet=quiet, until_input_ends=until_input_ends)
 
 
 @app.command()
@@ -100,6 +101,27 @@ def check(site: SiteFile) -> None:
     address = settings.listen.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:")
     card = SiteCard(name=settings.name, key=keys.public, address=address)
     show_status(ClusterSites(ClusterSettings(sites=(card,)), keys), wait=0)
+
+
+@app.command()
+def preview(
+    site: SiteFile,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every reply in full.")] = False,
+) -> None:
+    """Show what each job would send, by running it here. Nothing leaves, and the ledger is not touched.
+
+    Example: farflung site preview north/site.toml
+    """
+    from farflung.cli.preview import print_preview
+    from farflung.preview import preview_site
+    from site_node.daemon.settings import read_site, site_file
+
+    with progress_line() as progress:
+        found = preview_site(read_site(site_file(site)), progress)
+    if as_json:
+        print_json(found.as_dict())
+    else:
+        print_preview(found)
 
 
 @app.command()

@@ -31,7 +31,7 @@ def status(
 
 
 def show_status(sites: "ClusterSites", wait: float, as_json: bool = False) -> None:
-    from coordinator.network.client import joined
+    from coordinator.network.replies import joined
 
     records: list[dict[str, Any]] = []
     errors: dict[str, FarflungError] = {}

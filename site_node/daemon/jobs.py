@@ -20,11 +20,13 @@ class OpenJob:
     reply: Envelope | None = None  # to request `number`, kept in case the link lost it
     busy: bool = False
     closed: bool = False
-    orphaned: bool = False
 
 
 class Jobs:
-    def __init__(self, new_session: Callable[[str, bytes], Session]) -> None:
+    def __init__(
+        self, new_session: Callable[[str, bytes], Session], is_linked: Callable[[OpenJob], bool]
+    ) -> None:
+        self._is_linked = is_linked
         self._new_session = new_session
         self._open: dict[tuple[str, bytes], OpenJob] = {}  # by key too, so no one can join another's job
 
@@ -40,10 +42,12 @@ class Jobs:
             if letter.number != 1:
                 return failure(letter, "lost", "it no longer holds the job: it restarted, or the job expired")
             if not self._make_room(limit):
-                return failure(letter, "failed", f"it already runs {limit} jobs (max_jobs). Try again later")
+                return failure(
+                    letter, "failed", f"it is busy with other jobs (max_jobs = {limit}). Try later"
+                )
             job = OpenJob(key, letter.job, self._new_session(key, letter.job), route, now)
             self._open[key, letter.job] = job
-        job.route, job.seen, job.orphaned = route, now, False
+        job.route, job.seen = route, now
         if letter.number == job.number:
             return job.reply
         if job.busy or letter.number != job.number + 1:
@@ -62,21 +66,20 @@ class Jobs:
             if not job.busy:
                 self._drop(job, "ended")
 
-    def sweep(self, now: float, expiry: float, is_linked: Callable[[OpenJob], bool]) -> None:
+    def sweep(self, now: float, expiry: float) -> None:
         """Time alone ends no job, since it may be waiting for a slower site."""
         for job in list(self._open.values()):
             if now - job.seen < min(1, expiry / 2):
                 continue
-            job.orphaned = not is_linked(job)
-            if not job.orphaned:
+            if self._is_linked(job):
                 job.seen = now
             elif now - job.seen > expiry and not job.busy:
                 self._drop(job, "expired")
 
     def _make_room(self, limit: int) -> bool:
-        orphans = [job for job in self._open.values() if job.orphaned and not job.busy]
-        if len(self) >= limit and orphans:
-            self._drop(min(orphans, key=lambda job: job.seen), "expired early, to make room")
+        for job in sorted(self._open.values(), key=lambda job: job.seen):
+            if len(self) >= limit and not job.busy and not self._is_linked(job):
+                self._drop(job, "expired early, to make room")
         return len(self) < limit
 
     def _drop(self, job: OpenJob, how: str) -> None:

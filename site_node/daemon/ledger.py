@@ -1,6 +1,5 @@
 """The append-only record of what has left the site: one JSON object a line, after a version line."""
 
-import fcntl
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -113,14 +112,17 @@ class Ledger:
 
 class DiskLedger(Ledger):
     def __init__(self, path: Path) -> None:
+        import fcntl  # POSIX only, as the daemon is; a coordinator need not be
+
         super().__init__()
         self._path = path
         try:
-            self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            self._file = open(path, "ab", buffering=0)  # noqa: SIM115 (its lock lasts as long as the daemon)
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self._end = 0
-            for entry, self._end in _entries_and_ends(path):
+            self._end = 0  # of the last whole entry
+            for entry, end in _entries_and_ends(path):
                 super().append(entry)
+                self._end = end
             if not self._end:
                 self._write(_HEADING)
                 _sync_folder(path.parent)
@@ -134,15 +136,18 @@ class DiskLedger(Ledger):
         self._write(entry.model_dump_json(exclude_defaults=True).encode() + b"\n")
         super().append(entry)
 
+    def close(self) -> None:
+        self._file.close()
+
     def _write(self, line: bytes) -> None:
-        found = os.fstat(self._file)
+        found = os.fstat(self._file.fileno())
         if not os.path.samestat(found, os.stat(self._path)) or found.st_size < self._end:
             raise OSError(0, "it was replaced or emptied under the running daemon")
         if found.st_size > self._end:
-            os.ftruncate(self._file, self._end)  # a write that failed, whose reply was never sent
-        if os.write(self._file, line) != len(line):
+            self._file.truncate(self._end)  # a write that failed, whose reply was never sent
+        if self._file.write(line) != len(line):
             raise OSError(0, "the disk is full")
-        _sync(self._file)
+        _sync(self._file.fileno())
         self._end += len(line)
 
 

@@ -1,10 +1,12 @@
 """The daemon's loop. It owns the socket and never computes, so it answers `status` during any job."""
 
+import os
 import socket
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -24,6 +26,7 @@ from site_node.daemon.settings import LiveSettings, log
 from site_node.daemon.source import Source
 from site_node.warm_up import warm_up
 
+_PROBE = Envelope().holding(Probe())
 _TICK_MS = 100
 _MAX_THREADS = 1000  # max_jobs is the real limit: threads start only when none is idle
 
@@ -34,7 +37,7 @@ class Daemon:
         self._keys = KeyPair.read(self._settings().key_file)
         self._gate = Gate(self._settings, DiskLedger(self._settings().ledger), self._keys.secret)
         self._source = Source()
-        self._jobs = Jobs(lambda key, job: Session(self._gate, self._source, key, job))
+        self._jobs = Jobs(partial(Session, self._gate, self._source), lambda job: self._send(job, _PROBE))
         self._workers = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="job")
         self._finished: SimpleQueue[tuple[OpenJob, Envelope]] = SimpleQueue()
         self._bell, self._ringer = socket.socketpair()  # wakes the loop from another thread
@@ -68,7 +71,7 @@ class Daemon:
         try:
             endpoint.open()
         except zmq.ZMQError as error:
-            reason = zmq.strerror(error.errno)
+            reason = os.strerror(error.errno or 0)
             raise InputError(
                 f"cannot open {address}: {reason}. Choose another address in site.toml"
             ) from None
@@ -95,8 +98,7 @@ class Daemon:
             job, reply = self._finished.get()
             self._jobs.finish(job, reply)
             self._send(job, reply)
-        probe = Envelope(kind=Probe.__name__)
-        self._jobs.sweep(time.monotonic(), self._settings().job_expiry, lambda job: self._send(job, probe))
+        self._jobs.sweep(time.monotonic(), self._settings().job_expiry)
 
     def _receive(self) -> None:
         route, *frames = sockets.receive_frames(self._socket)
@@ -113,13 +115,13 @@ class Daemon:
     def _dispatch(self, key: str, route: bytes, letter: Envelope) -> Envelope | None:
         if letter.kind == Status.__name__ and self._is_listed(key):
             return letter.holding(self._status())
+        if letter.kind == Close.__name__:
+            self._jobs.close(key, letter.job)
+            return None
         # Asked again for each message, since revoking a key does not cut its connection.
         if not self._is_coordinator(key):
             log.warning("turned away a request under the key %s", key)
             return _not_accepted(letter)
-        if letter.kind == Close.__name__:
-            self._jobs.close(key, letter.job)
-            return None
         outcome = self._jobs.accept(key, route, letter, time.monotonic(), self._settings().max_jobs)
         if isinstance(outcome, OpenJob):
             self._workers.submit(self._work, outcome, letter)

@@ -13,7 +13,7 @@ from protocol.errors import FarflungError
 from site_node.daemon.settings import log, read_site, site_file
 
 
-def run_service(path: Path, *, until_input_ends: bool = False) -> NoReturn:
+def run_service(path: Path, *, quiet: bool = False, until_input_ends: bool = False) -> NoReturn:
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
@@ -21,6 +21,7 @@ def run_service(path: Path, *, until_input_ends: bool = False) -> NoReturn:
         threading.Thread(target=_wait_for_end_of_input, args=(stop,), daemon=True).start()
     path = site_file(path)
     _log_to_standard_error(read_site(path).name)
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
     os.umask(0o077)  # worklists hold rows
 
     from site_node.daemon.server import Daemon  # slow, so only once a signal means a clean stop
@@ -52,4 +53,3 @@ def _log_to_standard_error(name: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(formatter)
     log.addHandler(handler)
-    log.setLevel(logging.INFO)

@@ -1,0 +1,210 @@
+"""What an operator and an analyst do from the shell, and a daemon's long life."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import psutil
+import pytest
+
+import farflung
+from farflung.cluster_local import start_site, stop_sites
+from farflung.cluster_setup import add_site, init_cluster
+from protocol.errors import InputError, SiteFailed, SiteRefused
+from protocol.keys import KeyPair, SiteCard
+from tests.daemons import edit, reserved_port, start_cluster
+from tests.network.peers import PATIENCE, eventually
+from tests.network.tables import COLUMNS, K, N, assert_exact, make_parts, write_tables
+
+
+def test_two_organisations_enrol_by_cards_and_one_dials_out(tmp_path, command, parts):
+    north, south = write_tables(tmp_path, parts)
+    study = tmp_path / "study/cluster.toml"
+    with ExitStack() as stack:
+        ports = [stack.enter_context(reserved_port()) for _ in range(2)]
+        command("cluster", "init", "study", "--name", "university")
+        for data, way, port in ((north, "--address", ports[0]), (south, "--dial", ports[1])):
+            options = [
+                "--coordinator",
+                "study/coordinator.card",
+                "--allow-rows",
+                100,
+                way,
+                f"127.0.0.1:{port}",
+            ]
+            (tmp_path / "card").write_text(command("site", "init", data.stem, data, *options).stdout)
+            command("cluster", "add", "study", "card")
+            stack.callback(stop_sites, start_site(tmp_path / data.stem / "site.toml", 1))
+        for key in tmp_path.glob("*/*.key"):
+            secret = KeyPair.read(key).secret.hex().encode()
+            assert [file for file in tmp_path.rglob("*.*") if secret in file.read_bytes()] == [key]
+
+        edit(study, timeout=60)
+        command("status", "--cluster", study, "--wait", PATIENCE)
+        with ThreadPoolExecutor() as threads:  # they take turns at the port that south dials
+            for result in threads.map(lambda _: farflung.top(farflung.connect(study), N, K), range(2)):
+                assert_exact(result, parts)
+
+        site = tmp_path / "south/site.toml"
+        listed = tomllib.loads(site.read_text())["coordinators"]
+        edit(site, coordinators=[])
+        assert "key not accepted" in str(farflung.connect(study).status()["south"])
+        edit(site, coordinators=listed)
+        assert farflung.connect(study).status(wait=PATIENCE)["south"].ready  # so it dialled again
+    edit(study, timeout=1)
+    with pytest.raises(SiteFailed, match="site south: it has not dialled in"):
+        farflung.top(farflung.connect(study, without=["north"]))
+    (job, _) = json.loads(command("site", "ledger", "south", "--json").stdout)["jobs"]
+    assert (job["coordinator"], job["purpose"]) == ("university", "top")
+    assert job["rows"] == sorted(result.traffic["south"].rows)
+    assert job["distances"] == result.traffic["south"].distances
+
+
+def test_init_pins_the_columns_and_the_id_and_permits_no_rows(tmp_path, parts):
+    path = init_cluster(tmp_path / "c", write_tables(tmp_path, parts))
+    south = tomllib.loads((tmp_path / "c/south/site.toml").read_text())
+    assert (south["columns"], south["id"]) == (list(COLUMNS), "patient_id")
+    assert (south["allow_rows"], south["min_group"], south["listen"]) == (0, 10, "127.0.0.1:7601")
+    assert farflung.connect(path.parent).names == ("north", "south")
+
+
+def test_setting_up_never_writes_over_a_key_or_lists_a_site_twice(tmp_path, parts):
+    files = write_tables(tmp_path, parts)
+    with pytest.raises(InputError, match="two sites are named north"):
+        init_cluster(tmp_path / "c", [files[0], files[0]])
+    with pytest.raises(InputError, match="a port from 1 to 65535"):
+        init_cluster(tmp_path / "c", files, base_port=65535)
+    assert not (tmp_path / "c").exists()
+    path = init_cluster(tmp_path / "c", files)
+    with pytest.raises(InputError, match="never written over"):
+        init_cluster(tmp_path / "c", files)
+    card = SiteCard(**tomllib.loads(path.read_text())["sites"][0])
+    with pytest.raises(InputError, match="have one key"):
+        add_site(path, card.model_copy(update={"name": "other"}))
+    with pytest.raises(InputError, match="no site named west"):
+        farflung.connect(path, without=["west"])
+
+
+def test_a_preview_matches_what_is_then_sent_and_leaves_no_trace(cluster, command):
+    site = cluster.site_file("south")
+    entries = cluster.ledger("south")
+    preview = json.loads(command("site", "preview", site, "--json").stdout)["jobs"]
+    assert cluster.ledger("south") == entries
+    assert not site.with_name("worklists").exists()
+    assert [job["obstacle"] for job in preview.values()] == [None] * 3
+
+    sent = farflung.top(cluster.connect(without=["north"])).traffic["south"]
+    replies = preview["top"]["replies"]
+    assert sum(reply["bytes"] for reply in replies) == sent.bytes_sent
+    rows = [reply["content"]["candidates"]["keys"] for reply in replies if reply["reply"] == "Rows"]
+    assert set().union(*rows) == sent.rows
+
+    edit(site, allow_rows=0)
+    shown = command("site", "preview", site).stdout
+    assert "top: refused" in shown
+    assert all(word in shown for word in (*COLUMNS, "centroid", "south-patient"))
+
+
+def test_a_job_that_meets_the_cap_exits_with_4_and_is_not_exact(cluster, command):
+    sent = cluster.connect().status()["south"].rows_sent
+    edit(cluster.site_file("south"), allow_rows=0)
+    with pytest.raises(SiteRefused, match="site south: it sends summaries only"):
+        farflung.top(cluster.connect())
+    path = cluster.path.parent.with_name("south.csv")
+    path.write_text(path.read_text().replace("south-patient", "new-patient"))
+    edit(cluster.site_file("south"), allow_rows=sent + 10)
+    done = command("top", "--cluster", cluster.path, "--json", "-k", K, code=4)
+    assert "site south: its cap is reached" in done.stderr
+    result = json.loads(done.stdout)
+    assert result["exact"] is False
+    assert result["outliers"]
+    assert cluster.connect().status()["south"].rows_sent <= sent + 10
+
+
+async def test_it_works_inside_a_running_event_loop(cluster, parts):
+    with farflung.connect(cluster.path) as sites:
+        assert_exact(farflung.top(sites, N, K), parts)
+
+
+def test_200_jobs_leave_memory_and_descriptors_flat(cluster):
+    daemon, sites = psutil.Process(cluster.processes["south"].pid), cluster.connect(without=["north"])
+    write_tables(cluster.path.parent.parent, make_parts(["south"], rows=5000))  # a leaked job takes 0.4 MB
+
+    def after(jobs):
+        for _ in range(jobs):
+            farflung.top(sites, N, K)
+        return daemon.memory_info().rss, daemon.num_fds(), daemon.num_threads(), psutil.Process().num_fds()
+
+    memory, *counts = after(10)
+    later_memory, *later_counts = after(200)
+    assert later_memory - memory < 8e6
+    assert all(later <= count + 2 for later, count in zip(later_counts, counts, strict=True))
+
+
+@contextmanager
+def running(*arguments, sites, **options):
+    """A command whose sites have started. On leaving, it and they must all be gone."""
+    words = [sys.executable, "-m", "farflung", *map(str, arguments)]
+    with subprocess.Popen(
+        words, stderr=subprocess.PIPE, text=True, start_new_session=True, **options
+    ) as parent:
+        try:
+            children = eventually(
+                lambda: len(found := psutil.Process(parent.pid).children()) == sites and found
+            )
+            yield parent, children
+            assert "Traceback" not in parent.communicate(timeout=PATIENCE)[1]  # the sites hold this pipe too
+            eventually(lambda: not any(map(is_alive, children)))
+        finally:
+            parent.kill()
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill -9"])
+def test_cluster_up_shares_the_cores_and_its_sites_end_with_it(tmp_path, parts, ending):
+    with start_cluster(tmp_path / "c", write_tables(tmp_path, parts), start=False) as cluster:
+        env = os.environ | {"NUMBA_NUM_THREADS": "6"}
+        with running("cluster", "up", tmp_path / "c", sites=2, env=env) as (parent, children):
+            assert all(each.ready for each in cluster.connect().status(wait=PATIENCE).values())
+            assert [child.environ()["NUMBA_NUM_THREADS"] for child in children] == ["3", "3"]
+            os.killpg(parent.pid, ending)
+
+
+def test_a_site_that_cannot_start_says_why(cluster, tmp_path, parts, command):
+    init_cluster(tmp_path / "c", write_tables(tmp_path, parts)[:1], base_port=cluster.port("south"))
+    assert "Address already in use" in command("site", "serve", "c/north", code=2).stderr
+
+
+def test_the_demo_finds_the_planted_rows_and_writes_its_report(tmp_path):
+    with running("demo", sites=6, cwd=tmp_path, stdout=subprocess.PIPE) as (parent, _):
+        output = parent.stdout.read()
+    assert parent.returncode == 0
+    assert "top found 10 of the 10 planted rows" in output
+    assert "fit found 10 of the 10 planted rows" in output
+    assert "N-04381" in (tmp_path / "farflung-demo.html").read_text()
+
+
+def test_the_demo_leaves_nothing_behind_after_ctrl_c(tmp_path):
+    with running("demo", sites=6, cwd=tmp_path, env=os.environ | {"TMPDIR": str(tmp_path)}) as (parent, _):
+        os.killpg(parent.pid, signal.SIGINT)
+    assert parent.returncode == 130
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_32_sites_on_one_machine(tmp_path):
+    parts = make_parts([f"site{number}" for number in range(32)], rows=60)
+    with start_cluster(tmp_path / "c", write_tables(tmp_path, parts), timeout=60) as cluster:
+        assert_exact(farflung.top(cluster.connect(), N, K), parts)
+        assert len(farflung.fit(cluster.connect(), detectors="kmeans").stored.members) == 32
