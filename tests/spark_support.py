@@ -3,6 +3,7 @@
 import atexit
 import os
 import re
+import secrets
 import subprocess
 import sys
 import time
@@ -58,6 +59,9 @@ def kill_family(process):
 def standalone(folder, workers=2, memory="1g"):
     """A master and one-core workers. Yields the master's URL and the workers' processes."""
     options = "-Dspark.master.rest.enabled=false -Dspark.ui.enabled=false -Dspark.ui.killEnabled=false"
+    # A master's and a worker's own pages have no switch, so they demand a key that nobody is given.
+    lock = "org.apache.spark.ui.JWSFilter"
+    options += f" -Dspark.ui.filters={lock} -Dspark.{lock}.param.secretKey={secrets.token_urlsafe(48)}"
     environment = os.environ | LOOPBACK
     environment |= {"SPARK_DAEMON_JAVA_OPTS": f"{options} {SHORT_LIVED_JVM}", "SPARK_LOCAL_DIRS": str(folder)}
 

@@ -14,7 +14,7 @@ from anomaly_math.kernel import Ints
 from anomaly_math.moments import Moments, column_moments, pooled
 from farflung.spark.held import persisted
 from farflung.spark.parts import Part, take, union
-from farflung.spark.reading import Origin, Reader, Stretch, stretches, with_quote_advice
+from farflung.spark.reading import Reader, Stretch, stretches, with_quote_advice
 from protocol.errors import InputError, SiteFailed
 from protocol.messages.columns import match_key
 from site_node.tables.assemble import joined
