@@ -1,5 +1,6 @@
 import struct
 import tracemalloc
+from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from protocol.codec import decode, encode
 from protocol.envelope import FRAME_BYTES, Envelope, OtherVersion
 from protocol.errors import ProtocolError
+from protocol.messages import columns, fit, model, score, status, top
+from protocol.messages.base import Message
 from protocol.messages.columns import Reason
 from protocol.messages.top import Candidates, Explanation, Explanations, Fetch, Offer, Rows
 
@@ -88,3 +91,12 @@ def test_an_envelope_is_laid_out_as_the_specification_says():
     assert Envelope.from_frames(frames).size == sum(map(len, frames))
     with pytest.raises(OtherVersion, match="version 2"):
         Envelope.from_frames([b"farflung\x02\x00"])
+
+
+def test_the_specification_lists_every_message_with_its_fields():
+    lines = (Path(__file__).parents[2] / "docs/protocol.md").read_text().splitlines()
+    for module in (columns, fit, model, score, status, top):
+        for name, kind in vars(module).items():
+            if isinstance(kind, type) and issubclass(kind, Message) and kind.__module__ == module.__name__:
+                words = [f"`{word}`" for word in (name, *kind.model_fields)]
+                assert "[" in name or any(all(word in line for word in words) for line in lines), words
