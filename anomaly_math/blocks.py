@@ -152,12 +152,12 @@ def _fill_groups(start: int, stop: int, blocks: Blocks) -> None:
         rows = blocks.order[group * GROUP : (group + 1) * GROUP]
         centre = blocks.points[rows[len(rows) // 2]]
         _bound(blocks.points, rows, low, high, mean)
-        radius = 1e-280
+        radius = 0.0
         for column in range(columns):
             blocks.centres[group, column] = centre[column]
             blocks.extents[column, 0, group], blocks.extents[column, 1, group] = low[column], high[column]
             radius = max(radius, high[column] - low[column])
-        blocks.zooms[group] = 1e6 / radius
+        blocks.zooms[group] = 1e6 / max(radius, 1e-280) if radius else 1.0
         for lane in range(LANES):
             _bound(blocks.points, rows[lane * LANES : (lane + 1) * LANES], low, high, mean)
             _fill_tile(blocks, group, lane, low, high, mean)

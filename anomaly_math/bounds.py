@@ -13,10 +13,11 @@ from anomaly_math.blocks import Blocks, build_blocks
 from anomaly_math.kernel import Floats, Ints
 from anomaly_math.neighbours import new_lists, tighten
 from anomaly_math.ranking import NO_CUTOFF, Cutoff, best
-from anomaly_math.screen import screen
+from anomaly_math.screen import new_goal, screen
 
 _LOOK_AHEAD = 16  # lowering the floor costs a pass over all rows, so later passes prepare several offers
-_STAGE_GROWTH = 8
+_STAGE_GROWTH = 6
+_SMALLEST_BATCH = 256
 _LIST_CELLS = 1 << 21  # neighbour lists that are computed at once
 
 
@@ -31,6 +32,7 @@ class Bounds:
         self._untracked = np.full(rows, np.inf if own_rows else -np.inf)  # -inf: tracked, sent or retired
         self._floor = Cutoff(np.inf, -1) if own_rows else NO_CUTOFF
         self._lower_bound = NO_CUTOFF
+        self._taper = 1 / blocks.points.shape[1]
         self._seen: list[Floats] = []
         self._positions = np.arange(0 if own_rows else rows)
         self._weights = np.full(len(self._positions), np.inf)
@@ -109,6 +111,7 @@ class Bounds:
             for source in (self.blocks, seen):
                 batch_weights = self._tighten(source, batch, batch_lists, floor=self._floor.weight)
                 self._untracked[batch] = batch_weights
+                self._learn_taper(batch_lists)
                 passed = self._floor.passed_by(batch_weights, self._keys(batch))
                 batch, batch_weights, batch_lists = batch[passed], batch_weights[passed], batch_lists[passed]
             positions, weights = np.append(positions, batch), np.append(weights, batch_weights)
@@ -125,19 +128,40 @@ class Bounds:
         self._lists, self._slots = np.concatenate([self._lists[self._slots], lists]), order
 
     def _unscreened(self, count: int, seen: Blocks) -> Iterator[Ints]:
-        """Batches of untracked rows that the screen cannot put under the rising floor, likely ones first."""
+        """Batches of untracked rows that the screen cannot put under the floor, which rises between them."""
+        size = min(max(2 * count, _SMALLEST_BATCH), _LIST_CELLS // self.k)
         waiting = np.flatnonzero(self._untracked >= self._floor.weight)
-        stages, size = [], count * _STAGE_GROWTH ** int(np.log(max(len(waiting) / count, 2) / 2) / np.log(8))
-        while count <= size < len(waiting):
-            sparseness = self.blocks.sparseness[waiting]
-            likely = np.zeros(len(waiting), bool)
-            likely[np.argpartition(sparseness, -size)[-size:]] = True
-            stages.append(waiting[~likely])
-            waiting, size = waiting[likely], size // _STAGE_GROWTH
-        for stage in [waiting, *reversed(stages)]:
-            floor = self._floor.weight
-            left, pairs = screen(self.blocks, seen, stage, self._untracked, self.k, self.weight, floor)
-            self.pairs += pairs
-            size = max(_LIST_CELLS // self.k, 1)
-            for start in range(0, len(left), size):
-                yield left[start : start + size]
+        for stage in _likely_first(waiting, self.blocks.sparseness, count):
+            screened_at = self._floor.weight
+            stage = self._screen(stage, seen)
+            for start in range(0, len(stage), size):
+                batch = stage[start : start + size]
+                yield batch if self._floor.weight == screened_at else self._screen(batch, seen)
+
+    def _screen(self, positions: Ints, seen: Blocks) -> Ints:
+        goal = new_goal(self.k, self.weight, self._floor.weight, self._taper)
+        left, pairs = screen(self.blocks, seen, positions, self._untracked, goal)
+        self.pairs += pairs
+        return left
+
+    def _learn_taper(self, lists: Floats) -> None:
+        means = lists[:256].mean(axis=1)
+        usable = (means > 0) & (means < np.inf)
+        if usable.sum() >= 8:
+            tapers = np.sort(lists[:256, -1][usable] / means[usable] - 1)
+            self._taper = float(tapers[len(tapers) // 2])
+
+
+def _likely_first(positions: Ints, sparseness: Floats, count: int) -> list[Ints]:
+    """Stages that grow geometrically from about `count` rows, each in tree order."""
+    sizes = [2 * count]
+    while sizes[-1] * _STAGE_GROWTH * 2 < len(positions):
+        sizes.append(sizes[-1] * _STAGE_GROWTH)
+    stages = []
+    for size in reversed(sizes):
+        if size < len(positions):
+            likely = np.zeros(len(positions), bool)
+            likely[np.argpartition(sparseness[positions], -size)[-size:]] = True
+            stages.append(positions[~likely])
+            positions = positions[likely]
+    return [positions, *reversed(stages)]

@@ -51,7 +51,7 @@ def tighten(
     skip = np.full(count, -1) if skip is None else skip
     weights = np.empty(count)
     arguments = (blocks, Queries(queries, skip, lists, slots, rows), weight, floor, weights)
-    tiles = in_pieces(search, count, *arguments, smallest=4 if len(blocks.tiles) > 1 << 18 else 64)
+    tiles = in_pieces(search, count, *arguments, smallest=8 if len(blocks.tiles) > 1 << 20 else 128)
     return weights, sum(tiles) * min(LANES, len(blocks.order))
 
 

@@ -18,83 +18,118 @@ from anomaly_math.walk import Scratch
 
 # In units of r. The margin covers float32's error; a group where it would not is passed over.
 _MARGIN = 0.002
-_INNER, _MIDDLE, _OUTER = 1 - 2 * _MARGIN, 1.065, 1.14
-_EFFORT = 0.7  # blocks farther away hold too few of the neighbours to be worth a visit
+_INNER = 1 - 2 * _MARGIN
 
 Ball = tuple[int, float]  # the rows within a radius, and the sum of their squared distances
 Tally = tuple[Ball, Ball, Ball]
 
 
-class _Goal(NamedTuple):
+class Goal(NamedTuple):
+    """`taper` is how far a typical k-th distance exceeds the mean one: about 1 / dimensions.
+
+    It places the rings, so it affects how many rows the screen clears, but never whether it is right.
+    """
+
     k: int
     kth: bool
     radius: float
     floor: float
+    taper: float
 
 
-def screen(
-    blocks: Blocks, others: Blocks, positions: Ints, bounds: Floats, k: int, weight: str, floor: float
-) -> tuple[Ints, int]:
+def new_goal(k: int, weight: str, floor: float, taper: float) -> Goal:
+    radius = floor / k if weight == "sum" else floor
+    return Goal(k, weight == "kth", float(radius), float(floor), float(np.clip(taper, 0.02, 1)))
+
+
+def screen(blocks: Blocks, others: Blocks, positions: Ints, bounds: Floats, goal: Goal) -> tuple[Ints, int]:
     """Lower `bounds[position]` under the floor, where the rows of `blocks` and `others` easily prove that.
 
     Returns the positions that still reach the floor, and the pairs compared.
     """
-    radius = floor / k if weight == "sum" else floor
-    tiles = 0
-    if 1e-280 < radius < np.inf:
-        goal = _Goal(k, weight == "kth", float(radius), float(floor))
 
-        def piece(start: int, stop: int) -> int:
-            return _screen(
-                (blocks, others), positions[start:stop], bounds, goal, walk.new_scratch(blocks, others)
-            )
+    def piece(start: int, stop: int) -> int:
+        rows = (blocks, positions[start:stop], bounds, np.empty((stop - start, 3, 2)), goal)
+        return sum(
+            _screen(*rows, source, source is blocks, low, high, walk.new_scratch(source))
+            for source in (blocks, others)
+            for low, high in walk.windows(source)
+        )
 
-        tiles = sum(in_pieces(piece, len(positions), smallest=512))
-    return positions[bounds[positions] >= floor], tiles * LANES
+    possible = 1e-280 < goal.radius < np.inf
+    tiles = sum(in_pieces(piece, len(positions), smallest=256)) if possible else 0
+    return positions[bounds[positions] >= goal.floor], tiles * LANES
 
 
 @bare_kernel
 def _screen(
-    sources: tuple[Blocks, Blocks], positions: Ints, bounds: Floats, goal: _Goal, scratch: Scratch
+    own: Blocks,
+    positions: Ints,
+    bounds: Floats,
+    tallies: Floats,
+    goal: Goal,
+    source: Blocks,
+    is_own: bool,
+    low: int,
+    high: int,
+    scratch: Scratch,
 ) -> int:
-    own, tiles = sources[0], 0
+    """Count the source's groups from `low` to `high`. The first window also has each row's own group."""
+    tiles = 0
     for place in range(len(positions)):
-        position = positions[place]
+        position, saved = positions[place], tallies[place]
         if bounds[position] < goal.floor:
             continue
         prefetch(own.points[own.order[positions[min(place + 4, len(positions) - 1)]]])
-        point = own.points[own.order[position]]
-        tally = ((-1, 0.0), (-1, 0.0), (-1, 0.0))  # the row will count itself
-        source, group, lane, listed = 0, position // GROUP, position // LANES % LANES, -1
-        while source < 2:
-            blocks = sources[source]
+        point, home = own.points[own.order[position]], position // GROUP if is_own else -1
+        if is_own and low == 0:
+            tally = ((-1, 0.0), (-1, 0.0), (-1, 0.0))  # the row will count itself
+            group, lane = home, position // LANES % LANES
+        else:
+            tally = (_ball(saved[0]), _ball(saved[1]), _ball(saved[2]))
+            group = lane = -1
+        listed = -1
+        while True:
             if group >= 0:
-                tally, visited = _tally_group(blocks, group, lane, point, goal, tally, scratch)
+                tally, visited = _tally_group(source, group, lane, point, goal, tally, scratch)
                 tiles += visited
                 share = _share_of_floor(tally, goal)
                 if share < 1:
                     bounds[position] = goal.floor * share
                     break
             if listed < 0:  # most rows are done in their own group, and never need the list
-                listed = walk.list_groups(blocks, point, group, scratch)
-            group, listed = walk.pop_group(scratch, listed, goal.radius * _EFFORT)
+                listed = walk.list_groups(source, point, low, high, home, scratch)
+            group, listed = walk.pop_group(scratch, listed, goal.radius * _effort(goal))
             lane = -1
             if group < 0:
-                source, listed = source + 1, -1
+                for ball in range(3):
+                    saved[ball, 0], saved[ball, 1] = tally[ball]
+                break
     return tiles
 
 
 @step
+def _ball(saved: Floats) -> Ball:
+    return int(saved[0]), saved[1]
+
+
+@step
+def _effort(goal: Goal) -> float:
+    """Blocks farther away than this hold too few of the neighbours to be worth a visit."""
+    return min(0.55 + 1.2 * goal.taper, 1.0 if goal.kth else 2.0)
+
+
+@step
 def _tally_group(
-    blocks: Blocks, group: int, own_lane: int, point: Floats, goal: _Goal, tally: Tally, scratch: Scratch
+    blocks: Blocks, group: int, own_lane: int, point: Floats, goal: Goal, tally: Tally, scratch: Scratch
 ) -> tuple[Tally, int]:
     """Add the group's tiles, the row's own first, until the row is under the floor."""
     unit, local, gaps = goal.radius * blocks.zooms[group], scratch.local, scratch.tile_gaps
-    slack = walk.enter_group(blocks, group, point, local)
-    if not slack < unit * (_MARGIN - _OUTER * walk.relative_error(len(point))):
+    slack, farthest = walk.enter_group(blocks, group, point, local), 1 + 1.1 * goal.taper
+    if not slack < unit * (_MARGIN - farthest * walk.relative_error(len(point))):
         return tally, 0
-    inner, middle = walk.squared_limit(unit * _INNER), walk.squared_limit(unit * _MIDDLE)
-    outer = walk.squared_limit(unit * _OUTER)
+    inner, middle = walk.squared_limit(unit * _INNER), walk.squared_limit(unit * (1 + 0.5 * goal.taper))
+    outer = walk.squared_limit(unit * farthest)
     per_unit, visited, lane = 1 / (unit * unit), 0, own_lane
     while True:
         if lane >= 0:
@@ -111,7 +146,7 @@ def _tally_group(
             walk.measure_tiles(blocks, group, local, gaps)
             if lane >= 0:
                 gaps[lane] = np.inf
-        lane = walk.pop_tile(gaps, inner * np.float32(_EFFORT**2))
+        lane = walk.pop_tile(gaps, walk.squared_limit(unit * _effort(goal)))
         if lane < 0:
             return tally, visited
 
@@ -119,13 +154,12 @@ def _tally_group(
 @step
 def _add(ball: Ball, squares: Any, limit: np.float32, per_unit: float) -> Ball:
     within = splat(limit)
-    return ball[0] + count_bits(mask_at_most(squares, within)), ball[1] + sum_at_most(
-        squares, within
-    ) * per_unit
+    count, total = count_bits(mask_at_most(squares, within)), sum_at_most(squares, within)
+    return ball[0] + count, ball[1] + total * per_unit
 
 
 @step
-def _share_of_floor(tally: Tally, goal: _Goal) -> float:
+def _share_of_floor(tally: Tally, goal: Goal) -> float:
     """An upper bound on the row's weight, as a share of the floor."""
     if goal.kth:
         return _INNER + _MARGIN if tally[0][0] >= goal.k else np.inf

@@ -16,7 +16,7 @@ SUM, MEAN, KTH = range(3)
 
 
 class Queries(NamedTuple):
-    """Query i leaves out row `skip[i]`, and merges into `lists[slots[i]]` and, if there are any, `rows[i]`."""
+    """Query i leaves out row `skip[i]`, and merges into `lists[slots[i]]` and, if given, `rows[i]`."""
 
     points: Floats
     skip: Ints
@@ -25,63 +25,70 @@ class Queries(NamedTuple):
     rows: Ints
 
 
+class _Working(NamedTuple):
+    scratch: Scratch
+    screened: Singles  # a tile's squared distances
+    shortlist: Ints  # a squared distance in the high half of each entry, a place in the group in the low half
+    homes: Ints  # each query's nearest group
+
+
 def search(
     start: int, stop: int, blocks: Blocks, queries: Queries, weight: str, floor: float, weights: Floats
 ) -> int:
     """Returns the tiles visited."""
-    shortlist = np.empty(2 * queries.lists.shape[1] + 2 * LANES, np.int64)
-    working = walk.new_scratch(blocks), np.empty(LANES, np.float32), shortlist
-    return _search(start, stop, blocks, queries, WEIGHTS.index(weight), float(floor), weights, *working)
+    shortlist, homes = (
+        np.empty(2 * queries.lists.shape[1] + 2 * LANES, np.int64),
+        np.empty(stop - start, np.int64),
+    )
+    working = _Working(walk.new_scratch(blocks), np.empty(LANES, np.float32), shortlist, homes)
+    arguments = (start, blocks, queries, WEIGHTS.index(weight), float(floor), weights, working)
+    return sum(_search(*arguments, low, high) for low, high in walk.windows(blocks) or [(0, 0)])
 
 
 @bare_kernel
 def _search(
     start: int,
-    stop: int,
     blocks: Blocks,
     queries: Queries,
     weight: int,
     floor: float,
     weights: Floats,
-    scratch: Scratch,
-    screened: Singles,
-    shortlist: Ints,
+    working: _Working,
+    low: int,
+    high: int,
 ) -> int:
-    tiles = 0
-    for query in range(start, stop):
-        point, distances, skip = (
-            queries.points[query],
-            queries.lists[queries.slots[query]],
-            queries.skip[query],
-        )
-        found = queries.rows[query] if len(queries.rows) else shortlist[:0]
-        listed = walk.list_groups(blocks, point, -1, scratch)
-        while True:
+    """Search the groups from `low` to `high`. The first window starts with the nearest group of all."""
+    tiles, scratch, groups = 0, working.scratch, len(blocks.zooms)
+    for query in range(start, start + len(working.homes)):
+        point, distances = queries.points[query], queries.lists[queries.slots[query]]
+        found = queries.rows[query] if len(queries.rows) else working.homes[:0]
+        group = listed = -1
+        if low == 0:
+            listed = walk.list_groups(blocks, point, low, groups, group, scratch)
             group, listed = walk.pop_group(scratch, listed, distances[-1])
+            working.homes[query - start] = group
+        while True:
             if group >= 0:
-                tiles += _search_group(
-                    blocks, group, point, skip, distances, found, scratch, screened, shortlist
-                )
-            weights[query] = _weigh_one(distances, weight)
-            if group < 0 or weights[query] < floor or weights[query] == 0:
+                tiles += _search_group(blocks, group, point, queries.skip[query], distances, found, working)
+            if group >= 0 or low == 0:
+                weights[query] = _weigh_one(distances, weight)
+            if weights[query] < floor or weights[query] == 0:
+                break
+            if listed < 0 or (high < groups and group == working.homes[query - start]):
+                listed = walk.list_groups(blocks, point, low, high, working.homes[query - start], scratch)
+            group, listed = walk.pop_group(scratch, listed, distances[-1])
+            if group < 0:
                 break
     return tiles
 
 
 @step
 def _search_group(
-    blocks: Blocks,
-    group: int,
-    point: Floats,
-    skip: int,
-    distances: Floats,
-    found: Ints,
-    scratch: Scratch,
-    screened: Singles,
-    shortlist: Ints,
+    blocks: Blocks, group: int, point: Floats, skip: int, distances: Floats, found: Ints, working: _Working
 ) -> int:
     """Shortlist the group's rows in float32, and measure only those that stay on the list."""
-    gaps, local, k = scratch.tile_gaps, scratch.local, len(distances)
+    gaps, local, k = working.scratch.tile_gaps, working.scratch.local, len(distances)
+    screened, shortlist = working.screened, working.shortlist
     slack = walk.enter_group(blocks, group, point, local)
     stretch = 1 + walk.relative_error(len(point))
     limit = walk.squared_limit(distances[-1] * blocks.zooms[group] * stretch + slack)
@@ -181,16 +188,17 @@ def _distance(a: Floats, b: Floats) -> float:
 @step
 def _insert(distances: Floats, found: Ints, distance: float, row: int) -> None:
     place = len(distances) - 1
-    if distance >= distances[place]:
-        return
-    while place > 0 and distances[np.uint64(place - 1)] > distance:
-        distances[np.uint64(place)] = distances[np.uint64(place - 1)]
-        place -= 1
-    distances[place] = distance
-    if len(found):
-        for later in range(len(found) - 1, place, -1):
-            found[later] = found[later - 1]
-        found[place] = row
+    if len(found):  # the lowest row wins a tie, so that the order of the search cannot show
+        while place >= 0 and (distances[place], found[place]) > (distance, row):
+            if place + 1 < len(found):
+                distances[place + 1], found[place + 1] = distances[place], found[place]
+            distances[place], found[place] = distance, row
+            place -= 1
+    elif distance < distances[place]:
+        while place > 0 and distances[np.uint64(place - 1)] > distance:
+            distances[np.uint64(place)] = distances[np.uint64(place - 1)]
+            place -= 1
+        distances[place] = distance
 
 
 @step

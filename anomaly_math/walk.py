@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anomaly_math.blocks import Blocks
+from anomaly_math.blocks import GROUP, Blocks
 from anomaly_math.kernel import Floats, Ints, Singles, step
 from anomaly_math.lanes import LANES, add_square, clamp, load, minus, nearly_least, splat, store
 
 _ROUNDING = 2.0**-23  # twice float32's relative error
 _LARGEST_SINGLE = 3e38
+_WIDE = 24  # columns
+_WINDOW_BYTES = 4 << 20  # stays in the processor's last cache
 
 
 class Scratch(NamedTuple):
@@ -22,33 +24,36 @@ class Scratch(NamedTuple):
     tile_gaps: Singles
 
 
-def new_scratch(*sources: Blocks) -> Scratch:
-    groups, columns = max(len(each.zooms) for each in sources), sources[0].points.shape[1]
-    # Padded, so that no two threads write to one cache line.
-    singles = np.empty(LANES + columns + 32, np.float32)
+def new_scratch(blocks: Blocks) -> Scratch:
+    """Padded, so that no two threads write to one cache line."""
+    groups, singles = len(blocks.zooms) + 16, np.empty(LANES + blocks.points.shape[1] + 32, np.float32)
     return Scratch(
-        np.empty(groups + 16, np.int64),
-        np.empty(groups + 16),
-        singles[LANES + 16 : -16],
-        singles[16 : LANES + 16],
+        np.empty(groups, np.int64), np.empty(groups), singles[LANES + 16 : -16], singles[16 : LANES + 16]
     )
 
 
+def windows(blocks: Blocks) -> list[tuple[int, int]]:
+    """Ranges of groups. In a wide table a point visits most groups, so points share a window at a time."""
+    groups, columns = len(blocks.zooms), blocks.points.shape[1]
+    size = max(_WINDOW_BYTES // (4 * GROUP * columns) if columns >= _WIDE else groups, 1)
+    return [(low, min(low + size, groups)) for low in range(0, groups, size)]
+
+
 @step
-def list_groups(blocks: Blocks, point: Floats, visited: int, scratch: Scratch) -> int:
-    """List each group but `visited` with its squared gap from the point. Returns the list's length."""
-    gaps, groups, count = scratch.group_gaps, scratch.groups, len(blocks.zooms)
-    for group in range(count):
-        gaps[group], groups[group] = 0.0, group
+def list_groups(blocks: Blocks, point: Floats, low: int, high: int, visited: int, scratch: Scratch) -> int:
+    """List a window's groups but `visited`, with their squared gaps. Returns the list's length."""
+    gaps, groups, count = scratch.group_gaps, scratch.groups, high - low
+    for place in range(count):
+        gaps[place], groups[place] = 0.0, low + place
     for column in range(len(point)):
-        low, high, value = blocks.extents[column, 0], blocks.extents[column, 1], point[column]
-        for group in range(count):
-            below, above = low[group] - value, value - high[group]
+        least, most, value = blocks.extents[column, 0, low:], blocks.extents[column, 1, low:], point[column]
+        for place in range(count):
+            below, above = least[place] - value, value - most[place]
             gap = below if below > above else above
-            gaps[group] += gap * gap if gap > 0 else 0.0
-    if visited >= 0:
+            gaps[place] += gap * gap if gap > 0 else 0.0
+    if low <= visited < high:
         count -= 1
-        gaps[visited], groups[visited] = gaps[count], groups[count]
+        gaps[visited - low], groups[visited - low] = gaps[count], groups[count]
     return count
 
 

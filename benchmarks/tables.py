@@ -4,7 +4,7 @@ import numpy as np
 
 
 def poker(rows, seed=0):
-    """Hands of five distinct cards in dealt order, each as suit (1-4) and rank (1-13), as in UCI Poker Hand."""
+    """Five distinct cards in dealt order, each as suit (1-4) and rank (1-13), as in UCI Poker Hand."""
     random = np.random.default_rng(seed)
     cards = np.empty((rows, 5), np.int8)
     redeal = np.arange(rows)

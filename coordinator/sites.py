@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from protocol.errors import JobLost
 from protocol.messages.base import Reply, ReplyT, Request
+from protocol.messages.top import Rows
 
 ResultT = TypeVar("ResultT")
 Progress = Callable[[str], None]
@@ -32,7 +33,7 @@ class Traffic:
     summaries: int = 0
     distances: int = 0
     ids: int = 0
-    rows: set[int] = field(default_factory=set)
+    rows: set[int] = field(default_factory=set)  # by key, since regrouped rows come from several sites
 
     def record(self, reply: Reply, sent: int, received: int) -> None:
         disclosure = reply.disclosure()
@@ -41,7 +42,8 @@ class Traffic:
         self.summaries += len(disclosure.counts)
         self.distances += disclosure.distances
         self.ids += len(disclosure.identified)
-        self.rows.update(disclosure.rows)
+        if isinstance(reply, Rows):
+            self.rows.update(reply.candidates.keys.tolist())
 
     def as_dict(self) -> dict[str, int]:
         return {**vars(self), "rows": len(self.rows)}

@@ -3,13 +3,14 @@
 import csv
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from html import escape
 from typing import Any, ClassVar
 
 from protocol.errors import InputError
-from protocol.messages.columns import Reason
 from site_node.csv_cells import csv_cell
+from site_node.whole_files import replacing
+from site_node.wording import shown
 
 _ROWS_IN_NOTEBOOK = 50
 
@@ -35,7 +36,7 @@ class Tabular(ABC):
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         records = self.records()
-        with open(path, "w", newline="", encoding="utf-8") as file:
+        with replacing(path) as file:
             writer = csv.writer(file)
             writer.writerow(self._header(records))
             writer.writerows(map(csv_cell, record.values()) for record in records)
@@ -57,18 +58,3 @@ class Tabular(ABC):
         )
         table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
         return f"<p>{escape(self.caption())}</p>{table}{more}"
-
-
-def shown(value: Any) -> str:
-    """A value for people to read."""
-    if isinstance(value, float):
-        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
-    return "" if value is None else str(value)
-
-
-def reasons_text(reasons: Iterable[Reason]) -> str:
-    return "; ".join(
-        f"{reason.column} {'missing' if reason.value is None else shown(reason.value)}"
-        + ("" if reason.usual is None else f" (usual {shown(reason.usual)})")
-        for reason in reasons
-    )

@@ -9,7 +9,8 @@ from coordinator.columns import Agreement
 from coordinator.reasons import Outlier
 from coordinator.sites import Traffic
 from coordinator.top_plan import TopPlan
-from farflung.tabular import Tabular, reasons_text
+from farflung.tabular import Tabular
+from site_node.wording import reasons_text
 
 if TYPE_CHECKING:
     from farflung.model import Model

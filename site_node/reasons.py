@@ -7,7 +7,6 @@ import numpy as np
 from anomaly_math.kernel import Floats, Ints
 from anomaly_math.neighbours import new_lists, tighten, tighten_by_all_pairs, weigh
 from protocol.errors import ProtocolError
-from protocol.limits import MAX_BATCH_CELLS
 from protocol.messages.columns import CategoryColumn, FeatureSpace, NumberColumn, Reason
 from protocol.messages.top import Definition, Explain, Explanation, Explanations
 from site_node.features import layout, typical_point
@@ -16,6 +15,7 @@ from site_node.tables.table import Table
 
 _MOST_REASONS = 3
 _LEAST_SHARE = 0.1  # of the distance, for any reason but the first
+_BATCH_CELLS = 1 << 19
 _FEWEST_FOR_INDEX = 16  # for fewer rows, comparing all pairs is quicker than building the index
 
 
@@ -24,7 +24,10 @@ def explain(request: Explain, job: SiteJob) -> Explanations:
     rows = np.array(request.rows, np.int64)
     if (rows >= len(job.table)).any():
         raise ProtocolError("asked about a row that this site does not have")
-    size = max(MAX_BATCH_CELLS // max(request.definition.k, job.space.width), 1)
+    neighbours = min(max(request.definition.k, job.min_group), len(job.table) + 1)
+    size = max(_BATCH_CELLS // (neighbours * job.space.width), 1)
+    if len(rows) >= _FEWEST_FOR_INDEX:
+        _ = job.blocks  # one index then serves all the batches
     batches = (
         _explain(job, rows[start : start + size], request.definition) for start in range(0, len(rows), size)
     )
@@ -40,22 +43,23 @@ def reasons_for(
     shares = by_column / np.maximum(by_column.sum(axis=1, keepdims=True), 1e-300)
     leading = np.argsort(-shares, axis=1, kind="stable")[:, :_MOST_REASONS]
     number_places = {name: place for place, name in enumerate(table.number_names)}
+    leading_shares = np.take_along_axis(shares, leading, axis=1).tolist()
 
-    def reason(at: int, place: int) -> Reason:
+    def reason(at: int, place: int, share: float) -> Reason:
         column, name, features = columns[place]
         if name in number_places:
-            number = table.numbers[rows[at], number_places[name]]
-            value: float | str | None = None if math.isnan(number) else float(number)
+            number = table.numbers.item(rows[at], number_places[name])
+            value: float | str | None = None if math.isnan(number) else number
         else:
             value = table.texts[name].cell(rows[at])
         usual = _in_own_units(column, usual_points[at, features])
-        return Reason(column=column.name, value=value, usual=usual, share=round(shares[at, place], 2))
+        return Reason(column=column.name, value=value, usual=usual, share=round(share, 2))
 
     return [
         tuple(
-            reason(at, place)
-            for rank, place in enumerate(places)
-            if shares[at, place] > (_LEAST_SHARE if rank else 0)
+            reason(at, place, share)
+            for place, share in zip(places, leading_shares[at], strict=True)
+            if share > (0 if place == places[0] else _LEAST_SHARE)
         )
         for at, places in enumerate(leading.tolist())
     ]
@@ -76,14 +80,11 @@ def _explain(job: SiteJob, rows: Ints, definition: Definition) -> list[Explanati
     points, others = job.points[rows], len(job.points) - 1
     count = max(min(max(definition.k, job.min_group), others), 1)
     lists, neighbours = nearest_rows(job, points, count, skip=rows)
-    usual, blame, typical = np.empty_like(points), np.empty_like(points), typical_point(job.space)[None]
-    for at, point in enumerate(points):
-        around = job.points[neighbours[at]] if others >= job.min_group else typical
-        differences = around - point
-        usual[at] = around[0] + (around - around[0]).mean(axis=0)
-        blame[at] = _parts_of_distance(differences)
-    reasons = reasons_for(job.table, job.space, rows, points, usual, blame)
-    weights = weigh(lists[:, : definition.k], definition.weight)
+    around = job.points[neighbours] if others >= job.min_group else typical_point(job.space)[None, None]
+    differences = around - points[:, None]
+    usual = _usual(job.space, points, around[:, 0] + (around - around[:, :1]).mean(axis=1))
+    reasons = reasons_for(job.table, job.space, rows, points, usual, _parts_of_distance(differences))
+    weights = weigh(lists[:, : definition.k], definition.weight).tolist()
     return [
         Explanation(
             row=row,
@@ -95,18 +96,28 @@ def _explain(job: SiteJob, rows: Ints, definition: Definition) -> list[Explanati
     ]
 
 
+def _usual(space: FeatureSpace, points: Floats, nearby: Floats) -> Floats:
+    """The neighbours of an extreme number are extreme too, so there the mean over all sites says more."""
+    numbers = np.concatenate([[column.kind == "number"] * column.width for column in space.columns])
+    overall = typical_point(space)
+    return np.where(numbers & (np.abs(points - overall) > np.abs(points - nearby)), overall, nearby)
+
+
 def _parts_of_distance(differences: Floats) -> Floats:
-    """Splits the sum of the distances among the features, in proportion to their squares."""
-    units = differences / max(np.abs(differences).max(), 1e-300)
-    squares = units * units
-    parts: Floats = (squares / np.sqrt(np.maximum(squares.sum(axis=1, keepdims=True), 1e-300))).sum(axis=0)
+    """Splits each row's sum of distances among the features, in proportion to their squares.
+
+    `differences` is (rows, neighbours, features).
+    """
+    squares = (differences / np.maximum(np.abs(differences).max(axis=(1, 2), keepdims=True), 1e-300)) ** 2
+    lengths = np.sqrt(np.maximum(squares.sum(axis=2), 1e-300))
+    parts: Floats = np.einsum("rnf,rn->rf", squares, 1 / lengths)
     return parts
 
 
 def _in_own_units(column: NumberColumn | CategoryColumn, features: Floats) -> float | str | None:
     if isinstance(column, CategoryColumn):
         return column.levels[features[:-1].argmax()] if features[:-1].any() else None
-    value = float(features[0] * column.scale + column.centre)
+    value = features.item(0) * column.scale + column.centre
     spread = column.deviation or abs(value)
     if not math.isfinite(value) or abs(value) <= 1e-9 * spread:
         return 0.0 if math.isfinite(value) else None

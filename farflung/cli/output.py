@@ -34,7 +34,7 @@ def print_table(records: Sequence[dict[str, Any]]) -> None:
     """Aligned plain text, the same in a terminal, a pipe and a log. Empty columns are left out."""
     from rich.cells import cell_len
 
-    from farflung.tabular import shown
+    from site_node.wording import shown
 
     columns = []
     for name in records[0] if records else ():
