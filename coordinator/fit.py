@@ -84,7 +84,7 @@ def federate(
 
 def _build_request(space: FeatureSpace, plan: FitPlan, sites: int) -> BuildModel:
     # Scoring costs in proportion to all groups, and many sites need fewer each to cover the same ground.
-    groups = plan.local.groups or int(np.clip(256 // sites, 16, 32))
+    groups = plan.local.groups or int(np.clip(128 // sites, 16, 32))
     if sites > MAX_MODEL_SITES or sites * groups > MAX_MODEL_GROUPS:
         raise InputError(
             f"A model holds at most {MAX_MODEL_SITES} sites and {MAX_MODEL_GROUPS:,} groups in all, "

@@ -68,7 +68,7 @@ class Experiment:
     agreement: Agreement
 
     def forest_scores(self, seed: int, alert_rate: float) -> tuple[Floats, float]:
-        """IsolationForest's scores of the test rows, and the threshold that flags `alert_rate` in training."""
+        """IsolationForest's test scores, and the threshold that flags `alert_rate` in training."""
         from sklearn.ensemble import IsolationForest
 
         largest = float(np.finfo(np.float32).max)

@@ -81,10 +81,10 @@ class Model(Tabular):
 
     def reading_options(self, given: TableOptions) -> TableOptions:
         """The options for a table to score: those given, with what the model knows about its cells."""
-        known = {
-            name: tuple(dict.fromkeys([*getattr(self.options, name), *getattr(given, name)]))
-            for name in ("missing", "text")
-        }
+        needed = set(map(match_key, self.column_names("category")))
+        text = [name for name in self.options.text if match_key(name) in needed]
+        missing = dict.fromkeys([*self.options.missing, *given.missing])
+        known = {"missing": tuple(missing), "text": (*text, *given.text)}
         return given.model_copy(update=known)
 
     def chunks(self, source: Any, given: TableOptions, name: str = "the table") -> Iterator[Table]:

@@ -77,7 +77,7 @@ def shares(values: Sequence[float | None]) -> Floats:
 
 def weights(merits: Sequence[float | None], diversity: Sequence[float | None], alpha: float) -> Floats:
     mixed = np.maximum(alpha * shares(merits) + (1 - alpha) * shares(diversity), _LEAST_WEIGHT / len(merits))
-    return mixed / float(mixed.sum())
+    return shares(mixed.tolist())
 
 
 def _pair_counts(tables: Ints) -> tuple[Floats, Floats, Floats, Floats]:

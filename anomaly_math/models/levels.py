@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from anomaly_math.kernel import Floats, Ints
 BINS_PER_DOUBLING = 256
 LAST_BIN = 400 * BINS_PER_DOUBLING
 
-_TAIL_BINS = 3  # the bins under the top one, whose widths show how fast scores thin out
-_UNKNOWN_TAIL = BINS_PER_DOUBLING / 4
+_BELL = NormalDist()
+_TAIL_BINS = 2  # the bins under the top one, whose widths show how fast scores thin out
+_UNKNOWN_TAIL = BINS_PER_DOUBLING / 2
 
 
 def bins_of(scores: Floats) -> Ints:
@@ -50,28 +52,29 @@ class Histogram:
     def share_above(self, bin_: int, tail: float) -> float:
         """Exact at the start of a merged bin, and interpolated inside one.
 
-        In the open top bin, the rows thin out by a factor of e every `tail` grid bins.
+        In the open top bin, scores thin out as a bell curve does whose deviation is `tail` grid bins.
         """
-        passed = int((self.starts >= bin_).sum())
-        rows = float(self.counts[:passed].sum())
-        if passed < len(self.starts) and (not passed or self.starts[passed - 1] > bin_):
-            into = bin_ - self.starts[passed] - 1
-            left = (
-                1 - into / (self.starts[passed - 1] - self.starts[passed] - 1)
-                if passed
-                else np.exp(-into / tail)
-            )
-            rows += (self.min_group - 1) * left
-        return float(rows / self.counts.sum())
+        total, passed = int(self.counts.sum()), int((self.starts >= bin_).sum())
+        known = int(self.counts[:passed].sum()) / total
+        inside = (self.min_group - 1) / total  # at most this share lies above the start of its merged bin
+        if not inside or passed == len(self.starts):
+            return known
+        into = int(bin_ - self.starts[passed] - 1)
+        if not passed:
+            return _BELL.cdf(_BELL.inv_cdf(inside) - into / tail)
+        room = int(self.starts[passed - 1] - self.starts[passed] - 1)
+        return known + inside * (1 - into / room) if into < room else known
 
 
 def tail_length(histograms: Sequence[Histogram]) -> float:
-    width = thinning = 0.0
+    """The deviation, in grid bins, of the bell curve that fits the sites' highest bins."""
+    width = deviations = 0.0
     for each in histograms:
         last = min(_TAIL_BINS, len(each.starts) - 1)
+        shares = np.cumsum(each.counts[: last + 1]) / (each.counts.sum() + 1)
         width += each.starts[0] - each.starts[last]
-        thinning += np.log(each.counts[: last + 1].sum() / each.counts[0])
-    return float(width / thinning) if width else _UNKNOWN_TAIL
+        deviations += _BELL.inv_cdf(shares[-1]) - _BELL.inv_cdf(shares[0])
+    return float(width / deviations) if deviations else _UNKNOWN_TAIL
 
 
 def alert_bin(histograms: Sequence[Histogram], rows: Sequence[int], rate: float) -> int:

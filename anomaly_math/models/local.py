@@ -50,8 +50,10 @@ class _Trial:
 
 def best_model(points: Floats, recipe: Recipe, seed: Sequence[int]) -> Local:
     """There must be `min_group` points, in random order."""
-    if len(points) < 3 * recipe.min_group:  # too few to leave any out, so the one centroid is their mean
-        return Local(recipe.detectors[0], None, summarise(points, np.zeros(len(points), np.int64)), None)
+    if len(points) < 3 * recipe.min_group:  # too few to leave any out, so they are one group
+        labels = np.zeros(len(points), np.int64)
+        settled = shaping.settle(points, labels, recipe.min_group)[0]
+        return Local(recipe.detectors[0], None, summarise(settled, labels), None)
     share = recipe.normal_share or estimate_normal_share(points)
     trials = [
         _try(detector, points, share, recipe, np.random.default_rng([*seed, *detector.encode()]))

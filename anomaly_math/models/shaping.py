@@ -24,7 +24,7 @@ def leave_out_worst(points: Floats, labels: Ints, min_group: int) -> tuple[Float
 
 
 def settle(points: Floats, labels: Ints, min_group: int) -> tuple[Floats, NDArray[np.bool_]]:
-    """Where most of a group shares a value and under `min_group` rows differ, give them that value.
+    """Where half a group shares a value and under `min_group` rows differ, give them that value.
 
     Otherwise the centroid would tell those few cells, or count a category's few rows. Also returns which
     cells differed from their group's middle value.
@@ -34,7 +34,7 @@ def settle(points: Floats, labels: Ints, min_group: int) -> tuple[Floats, NDArra
         cells = points[rows]
         middle = np.sort(cells, axis=0)[len(rows) // 2]
         differs[rows] = unlike = cells != middle
-        settled[rows] = np.where(unlike.sum(axis=0) < min(min_group, len(rows) / 2), middle, cells)
+        settled[rows] = np.where(unlike.sum(axis=0) <= min(min_group - 1, len(rows) / 2), middle, cells)
     return settled, differs
 
 

@@ -43,7 +43,7 @@ def normal_rows(points: Floats, labels: Ints, share: float) -> NDArray[np.bool_]
 
     Clusters come by their centroid's distance from that of the largest, and so do the points of a cluster.
     """
-    normal = labels != NOISE
+    normal: NDArray[np.bool_] = labels != NOISE
     excess = int(normal.sum()) - round(share * len(points))
     if excess > 0:
         rows = np.flatnonzero(normal)

@@ -1,0 +1,103 @@
+"""A site that lies gives an error or a usable model, and a request out of place gives an error."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import farflung
+from farflung.embedded import EmbeddedSites
+from protocol import codec
+from protocol.errors import ProtocolError
+from protocol.messages.base import Message
+from protocol.messages.columns import Adopt, Describe, TableOptions
+from protocol.messages.fit import BuildModel, CompareModels, CountScores, LocalSettings
+from site_node.halves import SiteJob, answer
+from site_node.tables.read import read_table
+
+ROWS = np.random.default_rng(0).normal(size=(2, 80, 3))
+
+
+def lies(message):
+    """The message with one field changed, in many ways."""
+    for name, value in message:
+        if isinstance(value, Message):
+            others = list(lies(value))
+        elif isinstance(value, np.ndarray):
+            fills = (
+                (0, -1, 1e-320, 1e99, 1e240, 1.7e308) if value.dtype == float else (0, -1, 1 << 39, 1 << 62)
+            )
+            others = [
+                value[:0],
+                value[1:],
+                value[::-1],
+                value[..., :1],
+                *(np.full_like(value, x) for x in fills),
+            ]
+        else:
+            others = [None, -1, 0, 1, 102_400, -102_400, 1 << 61, 1e99]
+        yield from (message.model_copy(update={name: other}) for other in others)
+
+
+class Lying(EmbeddedSites):
+    """The first site answers one kind of request with `lie`. Without one, its honest reply is kept."""
+
+    def __init__(self, kind, lie=None):
+        super().__init__({"liar": ROWS[0], "honest": ROWS[1]})
+        self.kind, self.lie = kind, lie
+
+    @contextmanager
+    def job(self):
+        with super().job() as job:
+            ask_one = job.ask_one
+
+            def answering(name, request):
+                if name != "liar" or not isinstance(request, self.kind):
+                    return ask_one(name, request)
+                self.honest = ask_one(name, request)
+                reply = codec.decode(codec.encode(self.lie or self.honest), request.reply_type)
+                try:
+                    request.check(reply)
+                except ValueError as error:
+                    raise ProtocolError(str(error)) from None
+                return reply
+
+            job.ask_one = answering
+            yield job
+
+
+@pytest.mark.parametrize("combine", ["neighbours", "vote"])
+@pytest.mark.parametrize("kind", [BuildModel, CompareModels, CountScores])
+def test_a_lying_site_cannot_crash_the_coordinator(kind, combine, tmp_path):
+    settings, refused = {"combine": combine, "alert_rate": 0.01, "detectors": "kmeans"}, 0
+    farflung.fit(sites := Lying(kind), **settings)
+    for lie in lies(sites.honest):
+        try:
+            model = farflung.fit(Lying(kind, lie), **settings)
+        except ProtocolError:
+            refused += 1
+            continue
+        model.save(tmp_path / "model.ffm")
+        assert np.isfinite(farflung.load(tmp_path / "model.ffm").score(ROWS[1])).all()
+    assert refused > 10
+
+
+def test_requests_out_of_place_are_refused():
+    stored, other = (farflung.fit(rows).stored for rows in (ROWS[0], ROWS[1, :, :2]))
+    build = BuildModel(settings=LocalSettings(), width=3, covariance=True)
+
+    def opened(rows):
+        job = SiteJob(lambda options: read_table(rows, options))
+        answer(Describe(job="fit", site=0, options=TableOptions()), job)
+        return job
+
+    job = opened(ROWS[0])
+    with pytest.raises(ProtocolError, match="out of order"):
+        answer(build, job)
+    answer(Adopt(space=stored.space), job)
+    with pytest.raises(ProtocolError, match="feature space"):
+        answer(CompareModels(model=other), job)
+    answer(Adopt(space=stored.space), job := opened(ROWS[0, :9]))
+    for request in (build, CompareModels(model=stored), CountScores(model=stored, sample=1_000)):
+        with pytest.raises(ProtocolError, match="too few rows"):
+            answer(request, job)
