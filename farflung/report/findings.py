@@ -1,0 +1,71 @@
+"""What a reader would otherwise have to work out from the tables."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import median
+from typing import NamedTuple
+
+from coordinator.reasons import Outlier
+from coordinator.roles import ColumnRole
+from farflung.evaluation import COMBINED, FOREST, GLOBAL, Evaluation
+from farflung.measures import Measures
+from farflung.model import Model
+from farflung.scoring import ScoreResult
+from site_node.scorer import FlaggedRow
+
+_FAR_ABOVE = 3  # times the model's alert rate
+_FEWEST_FLAGGED = 10  # fewer can be far above the rate by chance
+
+
+class Contenders(NamedTuple):
+    combined: Measures
+    alone: list[Measures]
+    pooled: list[Measures]
+
+
+def contenders(result: Evaluation) -> Contenders:
+    alone = [each for each in result.measures if each.model not in (COMBINED, GLOBAL, FOREST)]
+    return Contenders(result[COMBINED], alone, [result[GLOBAL], result[FOREST]])
+
+
+def median_auc(measures: Sequence[Measures]) -> float:
+    return median(each.roc_auc for each in measures)
+
+
+def rows_by_site(rows: Sequence[Outlier | FlaggedRow]) -> Counter[str]:
+    return Counter(row.site for row in rows)
+
+
+def common_reasons(rows: Sequence[Outlier | FlaggedRow]) -> list[tuple[str, int]]:
+    """The columns that most often come first among a row's reasons."""
+    counts = Counter(row.reasons[0].column for row in rows if row.reasons)
+    return [(column, count) for column, count in counts.most_common(3) if count > 1]
+
+
+def flagged_shares(result: ScoreResult) -> dict[str, float | None]:
+    """None where a site did not state both counts."""
+    return {
+        site: None if each.rows <= 0 or each.flagged is None or each.flagged < 0 else each.flagged / each.rows
+        for site, each in result.counts.items()
+    }
+
+
+def busy_in_training(model: Model) -> list[str]:
+    return [each.site for each in model.sites if _is_busy(each.alert_rate, each.rows, model)]
+
+
+def busy_in_scoring(result: ScoreResult) -> list[str]:
+    shares = flagged_shares(result).items()
+    return [site for site, share in shares if _is_busy(share, result.counts[site].rows, result.model)]
+
+
+def _is_busy(share: float | None, rows: int, model: Model) -> bool:
+    """Whether a site's rows are flagged far more often than the training rows of all sites were."""
+    if not share or not model.alert_rate:
+        return False
+    return share > _FAR_ABOVE * model.alert_rate and share * rows >= _FEWEST_FLAGGED
+
+
+def roles_of(model: Model) -> list[ColumnRole]:
+    """A model file keeps only the columns that are measured."""
+    return [ColumnRole(each.name, each.kind, column=each) for each in model.stored.space.columns]

@@ -1,0 +1,59 @@
+"""The templates' filters: numbers and names as people read them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from farflung.scoring import _total
+from protocol.messages.base import FEW
+from site_node.wording import shown
+
+_LONGEST_TEXT = 200
+_MOST_NAMES = 8
+
+
+def count(number: int | None) -> str:
+    return "withheld" if number is None else "few" if number == FEW else f"{number:,}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{count(number)} {noun}{'s' * (number != 1)}"
+
+
+def figure(number: float) -> str:
+    """A computed number, to four digits."""
+    return f"{number:,.0f}" if 1e3 <= abs(number) < 1e9 else f"{number:.4g}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.2g}%" if share < 0.01 else f"{share:.1%}"
+
+
+def size(number: float) -> str:
+    for unit in ("bytes", "kB", "MB"):
+        if number < 999.5:
+            return f"{number:.3g} {unit}"
+        number /= 1_000
+    return f"{number:,.1f} GB"
+
+
+def cell(value: Any, longest: int = _LONGEST_TEXT) -> str:
+    """A user's value, cut short if it would swamp the page."""
+    text = shown(value)
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
+def names(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _MOST_NAMES:,} more" if len(items) > _MOST_NAMES else ""
+    return ", ".join(map(cell, items[:_MOST_NAMES])) + more
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    "count": count,
+    "total": _total,
+    "counted": counted,
+    "figure": figure,
+    "percent": percent,
+    "size": size,
+    "cell": cell,
+    "names": names,
+}
