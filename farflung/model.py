@@ -57,6 +57,10 @@ class Model(Tabular):
     def scorer(self) -> Scorer:
         return Scorer(self.stored)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For scikit-learn and Spark, which send models to other processes. The scorer is built again."""
+        return {name: value for name, value in vars(self).items() if name != "scorer"}
+
     @property
     def alert_rate(self) -> float | None:
         """The share of the training rows that it flags, read from the sites' histograms."""

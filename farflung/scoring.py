@@ -38,8 +38,8 @@ class ScoreResult(Tabular):
     one_owner: bool = True
 
     def caption(self) -> str:
-        rows = _total(each.rows for each in self.counts.values())
-        flagged = _total(each.flagged for each in self.counts.values())
+        rows = total_text(each.rows for each in self.counts.values())
+        flagged = total_text(each.flagged for each in self.counts.values())
         text = f"Flagged {flagged} of {rows} rows at {len(self.counts)} site{'s' * (len(self.counts) != 1)}."
         if self.left_out:
             text += f" The job went on without site {', '.join(self.left_out)}."
@@ -152,7 +152,11 @@ def _writer(output: Output) -> Iterator[Any]:
         yield writer
 
 
-def _total(counts: Iterable[int | None]) -> str:
+def total_text(counts: Iterable[int | None]) -> str:
+    """The sum of counts, some of which may be FEW or withheld."""
     stated = list(counts)
     total = sum(count for count in stated if count and count > 0)
     return f"at least {total + stated.count(FEW):,}" if {FEW, None} & set(stated) else f"{total:,}"
+
+
+_total = total_text

@@ -76,6 +76,7 @@ def point_blocks(table: Table, space: FeatureSpace) -> Iterator[tuple[slice, Flo
 
 
 def rule_of(model: FederatedModel | SolvingSet) -> Rule:
+    model = model.model_copy(deep=True)  # kernels would be compiled again for read-only arrays
     if isinstance(model, SolvingSet):
         return AgainstSolvingSet(model.points, model.weights, model.definition.k, model.definition.weight)
     weights = np.array([member.weight for member in model.members])

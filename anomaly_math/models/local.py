@@ -7,7 +7,7 @@ import numpy as np
 
 from anomaly_math.kernel import Floats, Ints
 from anomaly_math.models import shaping
-from anomaly_math.models.detectors import DETECTORS, Parameters
+from anomaly_math.models.detectors import DETECTORS, NOISE, Parameters
 from anomaly_math.models.quality import Index
 from anomaly_math.models.uniform import (
     Groups,
@@ -71,13 +71,10 @@ def best_model(points: Floats, recipe: Recipe, seed: Sequence[int]) -> Local:
 
 def _try(detector: str, points: Floats, share: float, recipe: Recipe, random: np.random.Generator) -> _Trial:
     clusters = DETECTORS[detector](points, recipe.parameters, random)
-    normal = normal_rows(points, clusters, share)
-    # A detector that finds too little to summarise, as a DBSCAN with only noise, is chosen last of all.
-    failed = normal.sum() < 2 * recipe.min_group
-    if failed:
-        normal[:], clusters = True, np.zeros(len(points), np.int64)
+    normal = normal_rows(points, clusters, max(round(share * len(points)), 2 * recipe.min_group))
     points, clusters = points[normal], clusters[normal]
     groups = recipe.groups or len(points) // max(_ROWS_PER_GROUP, 2 * recipe.min_group)
     groups = max(min(groups, recipe.most_groups, len(points) // recipe.min_group), 1)
     labels = split_into_groups(points, clusters, groups, recipe.min_group, random)
-    return _Trial(detector, None if failed else recipe.index.measure(points, labels), points, labels)
+    only_noise = (clusters == NOISE).all()  # with no quality, it is chosen last of all
+    return _Trial(detector, None if only_noise else recipe.index.measure(points, labels), points, labels)

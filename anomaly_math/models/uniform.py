@@ -38,19 +38,18 @@ def estimate_normal_share(points: Floats) -> float:
     return max(float(np.mean(distances <= upper + 3 * (upper - lower))), _LEAST_NORMAL_SHARE)
 
 
-def normal_rows(points: Floats, labels: Ints, share: float) -> NDArray[np.bool_]:
-    """The first `share` of the points in the paper's order, less any noise.
+def normal_rows(points: Floats, labels: Ints, count: int) -> NDArray[np.bool_]:
+    """The first `count` points in the paper's order.
 
     Clusters come by their centroid's distance from that of the largest, and so do the points of a cluster.
+    Noise comes last.
     """
-    normal: NDArray[np.bool_] = labels != NOISE
-    excess = int(normal.sum()) - round(share * len(points))
-    if excess > 0:
-        rows = np.flatnonzero(normal)
-        centroids, sizes = centroids_of(points[rows], labels[rows], int(labels.max()) + 1)
-        largest = centroids[sizes.argmax()]
-        order = np.lexsort((lengths(points[rows] - largest), lengths(centroids - largest)[labels[rows]]))
-        normal[rows[order[-excess:]]] = False
+    places = labels - NOISE  # noise is cluster 0
+    centroids, sizes = centroids_of(points, places, int(places.max()) + 1)
+    largest = centroids[1 + sizes[1:].argmax() if len(sizes) > 1 else 0]
+    order = np.lexsort((lengths(points - largest), lengths(centroids - largest)[places], labels == NOISE))
+    normal = np.zeros(len(points), bool)
+    normal[order[:count]] = True
     return normal
 
 

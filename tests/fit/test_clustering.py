@@ -48,7 +48,7 @@ def test_trimming_follows_the_papers_order():
     # The largest cluster is at 0. The one at 10 comes before the one at -20, and noise comes last.
     points = np.array([[-21.0], [-1], [0], [1], [9], [11], [-19], [0.5]])
     labels = np.array([2, 0, 0, 0, 1, 1, 2, NOISE])
-    kept = [points[normal_rows(points, labels, count / 8), 0].tolist() for count in (4, 6, 8)]
+    kept = [points[normal_rows(points, labels, count), 0].tolist() for count in (4, 6, 7)]
     assert kept == [[-1, 0, 1, 9], [-1, 0, 1, 9, 11, -19], [-21, -1, 0, 1, 9, 11, -19]]
 
 

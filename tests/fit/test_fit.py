@@ -120,10 +120,10 @@ def awkward_cases():
     yield "one cluster", [plain, plain + 1], {"detectors": "dbscan", "eps": 1e3}
     yield "one group", [plain, plain + 1], {"groups": 1, "map_side": 1}
     yield "more groups than rows", [plain], {"groups": 1_000, "clusters": 1_000, "map_side": 8}
-    yield "min_group 1", [plain[:2], plain[:3], plain], {"min_group": 1}
+    yield "min_group 1", [plain[:2], plain[:3], plain], {"min_group": 1, "alert_rate": 0.05}
     yield "wide", [random.normal(size=(40, 300))] * 2, {}
     yield "gaps", [np.where(plain > 1, np.nan, plain), plain], {}
-    yield "huge", [plain * 1e290, plain * 1e280], {}
+    yield "huge", [plain * 1e290, plain * 2e290], {}
     yield "offset, unscaled", [plain + 1e12, plain + 1e12], {"scale": "none"}
     yield "tiny, unscaled", [plain * 1e-60, plain * 1e-60], {"scale": "none"}
 

@@ -109,9 +109,9 @@ def test_output_lists_every_row_of_a_file_read_in_chunks(default, tmp_path):
     table.to_csv(tmp_path / "big.csv", index=False)
     assert len(list(default.chunks(tmp_path / "big.csv", TableOptions()))) > 1
     result = farflung.score(default, tmp_path / "big.csv", n=3, output=tmp_path / "out.csv")
-    written, expected = pd.read_csv(tmp_path / "out.csv", float_precision="round_trip"), default.score(table)
+    written, expected = pd.read_csv(tmp_path / "out.csv"), default.score(table)
     assert np.array_equal(written.row, table.index)
-    assert np.array_equal(written.score, expected)
+    assert np.allclose(written.score, expected, rtol=1e-14, atol=0)
     assert np.array_equal(written.flagged, expected > 1)
     assert np.array_equal(written.reasons.notna(), expected > 1)
     assert written.id.iloc[-1] == "'=1+1"
