@@ -32,6 +32,7 @@ def site_socket(context: Context, keys: KeyPair) -> Socket:
     # Without both of these, CURVE accepts any key whenever no authenticator runs.
     socket.zap_domain = b"farflung"
     socket.zap_enforce_domain = True
+    socket.reconnect_ivl_max = 1000  # a site that dials out mostly finds no one there
     socket.router_mandatory = True  # say when a coordinator has gone
     socket.router_handover = True  # a coordinator that dials again replaces its half-dead link
     return socket

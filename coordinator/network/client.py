@@ -84,10 +84,12 @@ class ClusterSites(Sites):
         with zmq.Context() as context, ExitStack() as stack:
             context.set(zmq.MAX_SOCKETS, 3 * len(self.names) + 1)
             links = {}
-            for site in settings.sites:
-                if site.name in self.names:
+            try:
+                for site in (site for site in settings.sites if site.name in self.names):
                     links[site.name] = Link(context, site, self._keys, settings, job)
                     stack.callback(links[site.name].close)
+            except zmq.ZMQError as error:
+                raise InputError(f"cannot make a link to each site: {error}. Raise `ulimit -n`") from None
             yield links
 
 
@@ -101,8 +103,8 @@ class ClusterJob(Job):
         self._rows_left = dict.fromkeys(links, max_rows)
 
     def ask(self, requests: Mapping[str, Request[ReplyT]]) -> dict[str, ReplyT]:
-        letters = {id(request): request for request in requests.values()}
-        sealed = {key: _seal(request) for key, request in letters.items()}  # once, however many sites get it
+        distinct = {id(request): request for request in requests.values()}
+        sealed = {key: _seal(request) for key, request in distinct.items()}  # once, however many sites get it
         asked = [self._links[name] for name in requests]
         for link, request in zip(asked, requests.values(), strict=True):
             link.ask(sealed[id(request)])

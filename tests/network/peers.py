@@ -162,11 +162,8 @@ class FalseSite(Background):
         keys = KeyPair.generate()
         self._authenticator = Authenticator(self._context, lambda key: True)
         self._socket = sockets.site_socket(self._context, keys)
-        self._socket.bind("tcp://127.0.0.1:*")
-        self.card = {
-            "key": keys.public,
-            "address": self._socket.last_endpoint.decode().removeprefix("tcp://"),
-        }
+        self.port = self._socket.bind_to_random_port("tcp://127.0.0.1")
+        self.card = {"key": keys.public, "address": f"127.0.0.1:{self.port}"}
 
     def turn(self):
         readable = zmq.select([self._socket, self._authenticator.socket], [], [], 0.02)[0]

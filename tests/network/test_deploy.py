@@ -49,6 +49,7 @@ def test_the_image_runs_as_a_plain_user_who_owns_each_mount_point():
     assert {volume.split(":")[1] for volume in SERVICES["setup"]["volumes"]} <= set(words)
 
 
+@pytest.mark.slow
 def test_the_services_own_commands_run_both_jobs(tmp_path):
     def start(name, command=None, **options):
         service = SERVICES[name]

@@ -175,9 +175,10 @@ def test_a_changed_file_is_picked_up_between_jobs_and_never_within_one(cluster, 
     assert cluster.log("south").count(": read 90 rows") == reads
 
 
-def test_after_kill_9_at_any_moment_the_ledger_covers_what_left_and_the_cap_holds(tmp_path):
+@pytest.mark.parametrize("kills", [2, pytest.param(25, marks=pytest.mark.slow)])
+def test_after_kill_9_at_any_moment_the_ledger_covers_what_left_and_the_cap_holds(tmp_path, kills):
     """One row a request, so the daemon is nearly always between its gate, its ledger and its socket."""
-    cap, received = 400, set()
+    cap, received = 60 * kills, set()
     space = FeatureSpace(columns=[NumberColumn(name="pulse", mean=0, deviation=1, centre=0, scale=1)])
 
     def drain(sites, seed):
@@ -199,7 +200,7 @@ def test_after_kill_9_at_any_moment_the_ledger_covers_what_left_and_the_cap_hold
         start_cluster(tmp_path / "c", files, allow_rows=cap, timeout=100) as cluster,
         ThreadPoolExecutor() as pool,
     ):
-        for seed, delay in enumerate(np.random.default_rng(0).uniform(0, 0.003, 3)):
+        for seed, delay in enumerate(np.random.default_rng(0).uniform(0, 0.003, kills)):
             enough = len(received) + 5
             outcome = pool.submit(drain, cluster.connect(), seed)
             while len(received) < enough and not outcome.done():

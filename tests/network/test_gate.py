@@ -14,6 +14,8 @@ from protocol.keys import CoordinatorCard, KeyPair
 from protocol.messages.base import FEW, Disclosure
 from protocol.messages.columns import Adopt, Describe, FeatureSpace, NumberColumn, TableOptions
 from protocol.messages.fit import BuildModel, LocalSettings
+from protocol.messages.model import SolvingSet
+from protocol.messages.score import ScoreRows
 from protocol.messages.top import Definition, Explain, Fetch, NextRows, Offer, Shortlist, StartSearch
 from site_node.daemon.gate import Account, Gate
 from site_node.daemon.ledger import DiskLedger, read_entries
@@ -225,6 +227,21 @@ def test_an_error_quotes_no_cell_and_no_path_but_the_log_has_them(tmp_path, capl
     assert failure.cause == "input"
     assert not [word for word in ("Ada", "Lovelace", str(tmp_path)) if word in failure.text]
     assert str(site.data) in caplog.text
+
+
+def test_an_unforeseen_error_crosses_with_no_detail(tmp_path, caplog):
+    site = Site(tmp_path)
+    (tmp_path / "private").write_text("a file, where a folder should be")
+    edit(site.path, worklists="private")
+    ask = site.job()
+    ask(Describe(job="score", site=0, options=TableOptions()))
+    space = FeatureSpace(columns=[NumberColumn(name="pulse", mean=0, deviation=1, centre=0, scale=1)])
+    model = SolvingSet(
+        space=space, definition=DEFINITION, points=ROWS[:3, :1].copy(), weights=np.ones(3), level=1
+    )
+    failure = ask(ScoreRows(model=model, site="clinic"))
+    assert (failure.cause, "private" in failure.text) == ("failed", False)
+    assert "private" in caplog.text
 
 
 def test_a_write_cut_short_is_forgotten_and_a_damaged_ledger_stops_the_site(tmp_path):

@@ -47,14 +47,15 @@ def conversations(cluster):
     return [[Envelope().holding(request) for request in requests if request] for requests in found]
 
 
-def test_10_000_malformed_messages_leave_the_daemon_serving_in_bounded_memory(cluster, parts, tmp_path):
+@pytest.mark.parametrize("count", [1_500, pytest.param(10_000, marks=pytest.mark.slow)])
+def test_malformed_messages_leave_the_daemon_serving_in_bounded_memory(cluster, parts, tmp_path, count):
     edit(cluster.site_file("south"), worklists=str(tmp_path))
     talks, random, outcomes = conversations(cluster), Random(0), Counter()
     assert {letter.kind for talk in talks for letter in talk} == set(REQUESTS)
     daemon = psutil.Process(cluster.processes["south"].pid)
     before, peak = daemon.memory_info().rss, 0
     with bare_coordinator(cluster) as bare:
-        while outcomes.total() - outcomes["answered"] < 10_000:
+        while outcomes.total() - outcomes["answered"] < count:
             talk = random.choice(talks)
             stage = random.randrange(len(talk))
             bare.new_job()
@@ -66,7 +67,7 @@ def test_10_000_malformed_messages_leave_the_daemon_serving_in_bounded_memory(cl
             peak = max(peak, daemon.memory_info().rss)
         bare.socket.send_multipart([bytes(FRAME_BYTES + 1)])  # libzmq drops the link for this
     assert peak - before < 2 * MAX_BODY_BYTES
-    assert outcomes["protocol"] > 8000
+    assert outcomes["protocol"] > 0.8 * count
     assert not outcomes["failed"], cluster.log("south").rpartition(" ERROR ")[2][:3000]
     assert_exact(farflung.top(cluster.connect(), N, K), parts)
 

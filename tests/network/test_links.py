@@ -13,7 +13,7 @@ from protocol.errors import SiteFailed
 from protocol.messages.base import Done
 from protocol.messages.columns import Describe, TableOptions
 from protocol.messages.status import Status
-from protocol.messages.top import Candidates, Fetch, Rows
+from protocol.messages.top import Candidates, Definition, Measure, Nearest
 from tests.daemons import edit
 from tests.network.peers import FalseSite, Proxy, bare_coordinator, eventually, once_before, opened
 from tests.network.tables import TOP_STEPS, K, N, assert_exact
@@ -90,18 +90,17 @@ def test_a_slow_link_gives_the_exact_answer(cluster, proxy, parts):
 
 
 def test_heartbeats_let_a_long_message_cross_a_slow_link_both_ways(cluster, redirect):
-    keys = np.arange(250_000)
-    rows = Rows(candidates=Candidates(keys=keys, points=np.zeros((len(keys), 1)), reaches=keys * 1.0))
-    with FalseSite(lambda letter: letter.holding(rows).to_frames()) as site:
-        with Proxy(int(site.card["address"].split(":")[1])) as proxy:
-            proxy.bytes_per_second = (
-                2_000_000  # 2 MB there and 6 MB back, which takes longer than the silence allowed
-            )
-            redirect(key=site.card["key"], address=f"127.0.0.1:{proxy.port}")
-            edit(cluster.path, timeout=3)
-            with cluster.connect(without=["north"]).job() as job:
-                assert len(job.ask_all(Fetch(keys=keys))["south"].candidates.keys) == len(keys)
-        assert proxy.connections == 1
+    rows, k = 1000, 300
+    candidates = Candidates(keys=np.arange(rows), points=np.zeros((rows, k)), reaches=np.ones(rows))
+    request = Measure(definition=Definition(k=k, weight="sum"), candidates=candidates)
+    reply = Nearest(counts=np.full(rows, k), distances=np.zeros(rows * k))
+    with FalseSite(lambda letter: letter.holding(reply).to_frames()) as site, Proxy(site.port) as proxy:
+        proxy.bytes_per_second = 1_100_000  # over 2 s each way, where heartbeats allow 1.6 s of silence
+        redirect(key=site.card["key"], address=f"127.0.0.1:{proxy.port}")
+        edit(cluster.path, timeout=6)
+        with cluster.connect(without=["north"]).job() as job:
+            assert len(job.ask_all(request)["south"].distances) == rows * k
+    assert proxy.connections == 1
 
 
 def test_a_site_that_answers_heartbeats_but_not_requests_meets_the_deadline(cluster, redirect):

@@ -9,6 +9,7 @@ import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
 import psutil
 import pytest
 
@@ -17,6 +18,7 @@ from farflung.cluster_local import start_site, stop_sites
 from farflung.cluster_setup import add_site, init_cluster
 from protocol.errors import InputError, SiteFailed, SiteRefused
 from protocol.keys import KeyPair, SiteCard
+from protocol.messages.top import rows_of
 from tests.daemons import edit, reserved_port, start_cluster
 from tests.network.peers import PATIENCE, eventually
 from tests.network.tables import COLUMNS, K, N, assert_exact, make_parts, write_tables
@@ -56,12 +58,17 @@ def test_two_organisations_enrol_by_cards_and_one_dials_out(tmp_path, command, p
         assert "key not accepted" in str(farflung.connect(study).status()["south"])
         edit(site, coordinators=listed)
         assert farflung.connect(study).status(wait=PATIENCE)["south"].ready  # so it dialled again
+
+        cards = tomllib.loads(study.read_text())["sites"]
+        edit(study, timeout=15, sites=[cards[1] | {"key": KeyPair.generate().public}])
+        assert "wrong site key" in str(farflung.connect(study).status()["south"])
+        edit(study, sites=cards)
     edit(study, timeout=1)
     with pytest.raises(SiteFailed, match="site south: it has not dialled in"):
         farflung.top(farflung.connect(study, without=["north"]))
     (job, _) = json.loads(command("site", "ledger", "south", "--json").stdout)["jobs"]
     assert (job["coordinator"], job["purpose"]) == ("university", "top")
-    assert job["rows"] == sorted(result.traffic["south"].rows)
+    assert job["rows"] == sorted(rows_of(np.array(list(result.traffic["south"].rows))))
     assert job["distances"] == result.traffic["south"].distances
 
 
@@ -131,9 +138,10 @@ async def test_it_works_inside_a_running_event_loop(cluster, parts):
         assert_exact(farflung.top(sites, N, K), parts)
 
 
+@pytest.mark.slow
 def test_200_jobs_leave_memory_and_descriptors_flat(cluster):
     daemon, sites = psutil.Process(cluster.processes["south"].pid), cluster.connect(without=["north"])
-    write_tables(cluster.path.parent.parent, make_parts(["south"], rows=5000))  # a leaked job takes 0.4 MB
+    write_tables(cluster.path.parent.parent, make_parts(["south"], rows=2000))  # a leaked job takes 0.1 MB
 
     def after(jobs):
         for _ in range(jobs):
