@@ -2,7 +2,7 @@
 
     python -m benchmarks.real_tables DATA
 
-DATA holds adbench/ (Han et al. 2022), poker/ (UCI Poker Hand) and beijing/ (UCI Beijing Multi-Site Air Quality).
+DATA holds adbench/ (Han et al. 2022), poker/ (UCI Poker Hand) and beijing/ (UCI Beijing Air Quality).
 """
 
 import sys
@@ -57,7 +57,8 @@ def over_six_sites(name, rows, scale):
 def beijing(files):
     with (
         tempfile.TemporaryDirectory() as folder,
-        start_cluster(Path(folder), files, allow_rows=100) as cluster,cluster.connect() as sites
+        start_cluster(Path(folder), files, allow_rows=100) as cluster,
+        cluster.connect() as sites,
     ):
         result = farflung.top(sites, ignore=NOT_MEASUREMENTS)
     parts = [pd.read_csv(file).drop(columns=NOT_MEASUREMENTS).to_numpy(float) for file in files]

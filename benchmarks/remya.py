@@ -1,4 +1,4 @@
-"""Remya and Mohan's experiment on Poker: a nested loop on one node, against the SolvingSet loops on 1 to 6 sites.
+"""Remya and Mohan's experiment on Poker: a nested loop on one node, against SolvingSet on 1 to 6 sites.
 
     python -m benchmarks.remya [ROWS]
 
@@ -56,9 +56,8 @@ def main(rows):
     methods = ("nested-loop", "published", "solving-set")
     for method in methods:  # loads the kernels
         run(tables.poker(500), method, 1)
-    print(
-        "| Method | Sites | Time, s | Slowest site's CPU, s | Million distances | Rounds | Rows sent | MB sent |"
-    )
+    print("| Method | Sites | Time, s | Slowest site's CPU, s | Million distances ", end="")
+    print("| Rounds | Rows sent | MB sent |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     table, answers = tables.poker(rows), []
     for method in methods:

@@ -7,7 +7,7 @@ import numpy as np
 from anomaly_math.kernel import Floats, Ints
 from anomaly_math.neighbours import new_lists, tighten, tighten_by_all_pairs, weigh
 from protocol.errors import ProtocolError
-from protocol.messages.columns import CategoryColumn, FeatureSpace, NumberColumn, Reason
+from protocol.messages.columns import CategoryColumn, FeatureSpace, NumberColumn, Reason, match_key
 from protocol.messages.top import Definition, Explain, Explanation, Explanations
 from site_node.features import layout, typical_point
 from site_node.job import SiteJob, answer
@@ -55,14 +55,22 @@ def reasons_for(
         usual = _in_own_units(column, usual_points[at, features])
         return Reason(column=column.name, value=value, usual=usual, share=round(share, 2))
 
-    return [
-        tuple(
+    def reasons(at: int, places: list[int]) -> tuple[Reason, ...]:
+        found = [
             reason(at, place, share)
             for place, share in zip(places, leading_shares[at], strict=True)
             if share > (0 if place == places[0] else _LEAST_SHARE)
-        )
-        for at, places in enumerate(leading.tolist())
-    ]
+        ]
+        return tuple(each for each in found if not _is_usual(each))
+
+    return [reasons(at, places) for at, places in enumerate(leading.tolist())]
+
+
+def _is_usual(reason: Reason) -> bool:
+    """Neighbours that differ among themselves add distance, but that is no reason for this row."""
+    if isinstance(reason.value, str) and isinstance(reason.usual, str):
+        return match_key(reason.value) == match_key(reason.usual)
+    return reason.value == reason.usual
 
 
 def nearest_rows(job: SiteJob, points: Floats, count: int, skip: Ints) -> tuple[Floats, Ints]:

@@ -17,7 +17,7 @@ SOURCES, TABLE, OUTPUT = "Sources", "Table", "Output"
 
 Files = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[FILE]...", help="Tables on this machine, one a site.", show_default=False),
+    typer.Argument(metavar="FILE", help="Tables on this machine, one a site.", show_default=False),
 ]
 Cluster = Annotated[
     Path | None,

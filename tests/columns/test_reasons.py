@@ -52,3 +52,9 @@ def test_reasons_do_not_depend_on_how_ties_are_searched():
     parts = np.split(np.random.default_rng(0).integers(0, 4, (2000, 5)).astype(float), 2)
     few, many = (farflung.top(parts, n=n, k=20, scale="none").outliers for n in (5, 200))
     assert few == many[:5]
+
+
+def test_a_usual_value_is_never_a_reason():
+    reasons = [reason for each in farflung.top(clinic(300), n=300).outliers for reason in each.reasons]
+    assert len(reasons) > 300
+    assert not [reason for reason in reasons if reason.value == reason.usual]
