@@ -12,8 +12,9 @@ import numpy as np
 from anomaly_math.kernel import Floats
 
 _MOST_STEPS = 5
-_MARGIN = 4  # percent, so that no mark sits on the frame
-_LABEL_ROOM = (6, 5)  # percent, across and up
+_MARGIN = 6  # percent, so that no mark sits on the frame
+_LABEL_ROOM = {"wide": (5, 6), "narrow": (16, 8)}  # percent, across and up
+_RANKS_IN_LABEL = 3
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Series:
     line: bool = False
     marks: bool = True
     tips: Sequence[str] = ()  # one a point, shown on hover
-    labels: Sequence[str] = ()  # for the first points, printed where there is room
+    ranks: Sequence[int] = ()  # of the first points, printed beside them
 
 
 @dataclass(frozen=True)
@@ -82,14 +83,16 @@ class Chart:
         across, up = self.x.place(series.points[:, 0]), self.y.place(series.points[:, 1])
         return list(zip(across.tolist(), (100 - up).round(2).tolist(), strict=True))
 
-    def labels(self) -> Iterator[tuple[float, float, str]]:
-        """Labels that would overlap give way to the one that sorts first, as a rank does."""
-        wanted = [pair for each in self.series for pair in zip(each.labels, self.places(each), strict=False)]
-        taken: list[tuple[float, float]] = []
-        for label, place in sorted(wanted, key=lambda pair: (len(pair[0]), pair[0])):
-            if all((abs(np.subtract(place, other)) > _LABEL_ROOM).any() for other in taken):
-                taken.append(place)
-                yield *place, label
+    def labels(self, screen: str) -> Iterator[tuple[float, float, str]]:
+        """Marks that are close together share one label, which lists their ranks."""
+        ranked = [pair for each in self.series for pair in zip(each.ranks, self.places(each), strict=False)]
+        room = _LABEL_ROOM[screen]
+        labels: dict[tuple[float, float], list[str]] = {}
+        for rank, place in sorted(ranked):
+            near = (other for other in labels if (abs(np.subtract(place, other)) < room).all())
+            labels.setdefault(next(near, place), []).append(str(rank))
+        for place, ranks in labels.items():
+            yield *place, ", ".join(ranks[:_RANKS_IN_LABEL]) + "…" * (len(ranks) > _RANKS_IN_LABEL)
 
 
 def _tick_text(value: float) -> str:

@@ -22,9 +22,9 @@ from site_node.scorer import FlaggedRow
 
 _MOST_MARKS = 1_000  # of one kind on a map
 _MOST_LOOKS = 12  # more sites than this cannot be told apart by colour and shape
-_MOST_LABELS = 20
+_MOST_LABELS = 10
 _MOST_MARKED_ROUNDS = 30
-_LONG_TAIL = 50  # times the median distance from the average row; beyond it a linear map is one blot
+_LONG_TAIL = 100  # times the median distance from the average row; beyond it a linear map is one blot
 
 
 @dataclass(frozen=True)
@@ -34,25 +34,29 @@ class Map:
 
 
 def top_map(result: TopResult) -> Map | None:
-    others = Series("Other rows that were weighed", thinned(result.candidate_points, _MOST_MARKS), "faint")
-    return _map([*_listed(result.outliers, result.points), others], result.agreement.space)
+    listed = {point.tobytes() for point in result.points[:_MOST_MARKS]}
+    weighed = thinned(result.candidate_points, _MOST_MARKS)
+    others = Series("Other candidates", weighed[[each.tobytes() not in listed for each in weighed]], "faint")
+    return _map(result.agreement.space, _listed(result.outliers, result.points), [others])
 
 
 def score_map(result: ScoreResult) -> Map | None:
+    if not result.worst:
+        return model_map(result.model)
     points = np.array([row.point for row in result.worst[:_MOST_MARKS]])
-    return _map([*_listed(result.worst, points), _backdrop(result.model)], result.model.stored.space)
+    return _map(result.model.stored.space, _listed(result.worst, points), [_backdrop(result.model)])
 
 
 def model_map(model: Model) -> Map | None:
     stored = model.stored
     if isinstance(stored, SolvingSet) or len(stored.members) > _MOST_LOOKS:
-        return _map([replace(_backdrop(model), look=0)], stored.space)
+        return _map(stored.space, [replace(_backdrop(model), look=0)])
     sites = [each.site for each in model.sites if each.detector]
     series = []
     for look, (site, member) in enumerate(zip(sites, stored.members, strict=True)):
         tips = [f"{site}: a group of {counted(rows, 'row')}" for rows in member.model.counts.tolist()]
         series.append(Series(site, member.model.centroids, look, tips=tips))
-    return _map(series, stored.space)
+    return _map(stored.space, series)
 
 
 def rounds(history: Sequence[Round]) -> list[Chart]:
@@ -107,9 +111,9 @@ def _listed(rows: Sequence[Outlier | FlaggedRow], points: Floats) -> list[Series
             points[some],
             look,
             tips=[f"{at + 1}. {rows[at].site}, row {rows[at].row} {cell(rows[at].id)}" for at in some],
-            labels=[str(at + 1) for at in some if at < _MOST_LABELS],
+            ranks=[at + 1 for at in some if at < _MOST_LABELS],
         )
-        for look, (name, some) in enumerate(places.items())
+        for look, (name, some) in enumerate(sorted(places.items()))
     ]
 
 
@@ -121,12 +125,12 @@ def _backdrop(model: Model) -> Series:
     return Series("Groups of normal rows", thinned(centroids, _MOST_MARKS), "faint")
 
 
-def _map(series: list[Series], space: FeatureSpace) -> Map | None:
-    """`series` hold points of the feature space."""
-    series = [each for each in series if len(each.points)]
+def _map(space: FeatureSpace, *kinds: list[Series]) -> Map | None:
+    """The series hold points of the feature space."""
+    series = [each for kind in kinds for each in kind if len(each.points)]
     if not series:
         return None
-    flat = project(np.concatenate([each.points for each in series]), space)
+    flat = project([np.concatenate([each.points for each in kind]) for kind in kinds if kind], space)
     parts = np.split(flat.places, np.cumsum([len(each.points) for each in series])[:-1])
     series = [replace(each, points=part) for each, part in zip(series, parts, strict=True)]
     sizes = abs(flat.places).max(axis=1)

@@ -37,9 +37,9 @@ def rows_by_site(rows: Sequence[Outlier | FlaggedRow]) -> Counter[str]:
 
 
 def common_reasons(rows: Sequence[Outlier | FlaggedRow]) -> list[tuple[str, int]]:
-    """The columns that most often come first among a row's reasons."""
+    """The columns that come first among the reasons of a good part of the rows."""
     counts = Counter(row.reasons[0].column for row in rows if row.reasons)
-    return [(column, count) for column, count in counts.most_common(3) if count > 1]
+    return [(column, count) for column, count in counts.most_common() if count > max(len(rows) / 4, 1)]
 
 
 def flagged_shares(result: ScoreResult) -> dict[str, float | None]:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -38,6 +39,7 @@ def write_report(path: str | os.PathLike[str], result: Result) -> None:
         file.write(page.encode(errors="replace"))  # a site is named by its file, whose name may not be text
 
 
+@cache
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),

@@ -1,15 +1,17 @@
 """Flattens points of the feature space onto the plane that shows them best."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from anomaly_math.kernel import Floats
 from farflung.report.wording import cell
 from protocol.messages.columns import FeatureSpace
 from site_node.features import typical_point
 
-_MOST_TO_STEER = 300  # points; the SVD's cost grows with their square
+_MOST_TO_STEER = 200  # points of a kind; the SVD's cost grows with their square
 _MOST_PULL = 3  # times the median point's, so that one wild row does not choose the plane
 _MOST_NAMED = 3
 _LONGEST_NAME = 30
@@ -22,18 +24,19 @@ class Projection:
     kept: float  # the mean share of a point's squared distance from the average row that the plane shows
 
 
-def project(points: Floats, space: FeatureSpace) -> Projection:
-    """Onto the two leading singular vectors of the points' offsets from the average row."""
-    offsets = points - typical_point(space)
-    sizes = abs(offsets).max(axis=1)
-    away = sizes > 0
-    # Squares of the offsets themselves could overflow or vanish.
-    directions = offsets[away] / sizes[away, None]
-    axes = _leading_axes(directions, sizes[away])
+def project(kinds: Sequence[Floats], space: FeatureSpace) -> Projection:
+    """Onto the two leading singular vectors of the points' offsets from the average row.
+
+    Each kind of point has an equal say, or a few outliers would be lost among many groups.
+    """
+    offsets = [points - typical_point(space) for points in kinds]
+    axes = _leading_axes(np.concatenate([_steering(each) for each in offsets]))
+    every = np.concatenate(offsets)
+    directions, _ = _directions(every)
     shares = ((directions @ axes.T) ** 2).sum(axis=1) / (directions**2).sum(axis=1)
     features = _feature_names(space)
     titles = [_title(axis, features) for axis in axes]
-    return Projection(offsets @ axes.T, titles, float(shares.mean()) if len(shares) else 1.0)
+    return Projection(every @ axes.T, titles, float(shares.mean()) if len(shares) else 1.0)
 
 
 def thinned(points: Floats, most: int) -> Floats:
@@ -41,13 +44,29 @@ def thinned(points: Floats, most: int) -> Floats:
     return points[:: max(-(-len(points) // most), 1)]
 
 
-def _leading_axes(directions: Floats, sizes: Floats) -> Floats:
+def _directions(offsets: Floats) -> tuple[Floats, Floats]:
+    """The offsets that are not zero, as directions and sizes. Their own squares could overflow or vanish."""
+    sizes = abs(offsets).max(axis=1)
+    away = sizes > 0
+    return offsets[away] / sizes[away, None], sizes[away]
+
+
+def _steering(offsets: Floats) -> Floats:
+    """Some of the offsets, with the wildest pulled in, and a sum of squares of 1."""
+    directions, sizes = _directions(thinned(offsets, _MOST_TO_STEER))
+    if not len(sizes):
+        return directions
+    most = _MOST_PULL * np.median(sizes)
+    pulled: Floats = directions * (np.minimum(sizes, most) / most)[:, None]
+    return pulled / np.linalg.norm(pulled)
+
+
+def _leading_axes(steering: Floats) -> Floats:
     """Two rows. One is all zeros if the points have no spread left for it."""
-    axes = np.zeros((2, directions.shape[1]))
-    if len(directions):
-        most = _MOST_PULL * np.median(sizes)
-        steering = thinned(directions * (np.minimum(sizes, most) / most)[:, None], _MOST_TO_STEER)
-        _, spreads, vectors = np.linalg.svd(steering, full_matrices=False)
+    axes = np.zeros((2, steering.shape[1]))
+    if len(steering):
+        with threadpool_limits(1):  # on a busy machine, threads wait for each other far longer than they work
+            _, spreads, vectors = np.linalg.svd(steering, full_matrices=False)
         for place, vector in enumerate(vectors[spreads > 1e-9 * spreads[0]][:2]):
             axes[place] = vector * np.sign(vector[abs(vector).argmax()])
     return axes

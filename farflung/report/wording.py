@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from farflung.scoring import _total
+from farflung.scoring import total_text
 from protocol.messages.base import FEW
 from site_node.wording import shown
 
@@ -21,7 +21,8 @@ def counted(number: int, noun: str) -> str:
 
 def figure(number: float) -> str:
     """A computed number, to four digits."""
-    return f"{number:,.0f}" if 1e3 <= abs(number) < 1e9 else f"{number:.4g}"
+    whole = isinstance(number, int) or number == 0 or 999.5 <= abs(number) < 1e12
+    return f"{number:,.0f}" if whole else f"{number:#.4g}"
 
 
 def percent(share: float) -> str:
@@ -49,7 +50,7 @@ def names(items: Sequence[str]) -> str:
 
 FILTERS: dict[str, Callable[..., str]] = {
     "count": count,
-    "total": _total,
+    "total": total_text,
     "counted": counted,
     "figure": figure,
     "percent": percent,
