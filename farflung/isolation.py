@@ -124,7 +124,7 @@ def _run(job: Job, plan: TopPlan, search: Search, left_out: list[str], progress:
             raise
         refusal = error
     if not finished:
-        caveats.append(str(refusal or f"The search stopped at its limit of {plan.max_rounds} rounds."))
+        caveats.append(str(refusal or f"The search stopped after round {plan.max_rounds}, its limit."))
     result = TopResult(
         outliers=explain(job, standings),
         caveats=caveats,

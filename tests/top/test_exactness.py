@@ -153,7 +153,7 @@ def test_a_round_limit_marks_the_answer_inexact():
     rows = np.random.default_rng(4).random((3000, 6))
     result = farflung.top(embedded(np.split(rows, 6), pool=False), max_rounds=2)
     assert (result.exact, result.rounds) == (False, 2)
-    assert "limit of 2 rounds" in result.caption()
+    assert "after round 2, its limit" in result.caption()
 
 
 @pytest.mark.parametrize(
