@@ -157,6 +157,3 @@ def total_text(counts: Iterable[int | None]) -> str:
     stated = list(counts)
     total = sum(count for count in stated if count and count > 0)
     return f"at least {total + stated.count(FEW):,}" if {FEW, None} & set(stated) else f"{total:,}"
-
-
-_total = total_text

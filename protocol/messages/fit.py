@@ -1,6 +1,6 @@
 """Fitting the federated model: build uniform models, compare them, and find the alert level."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -16,6 +16,7 @@ from protocol.messages.model import (
 )
 
 Detector = Literal["kmeans", "som", "dbscan"]
+DETECTORS: tuple[Detector, ...] = get_args(Detector)
 QualityIndex = Literal["silhouette", "davies-bouldin", "calinski-harabasz", "dunn"]
 DiversityIndex = Literal["adjusted-rand", "jaccard", "fowlkes-mallows"]
 
@@ -27,11 +28,7 @@ class LocalSettings(Message):
     """How each site builds its model. A site chooses what is None from its own rows."""
 
     seed: Count = 0
-    detectors: Annotated[tuple[Detector, ...], Field(min_length=1, max_length=3)] = (
-        "kmeans",
-        "som",
-        "dbscan",
-    )
+    detectors: Annotated[tuple[Detector, ...], Field(min_length=1, max_length=len(DETECTORS))] = DETECTORS
     quality: QualityIndex = "silhouette"
     normal_share: Annotated[float, Field(ge=0.5, le=1)] | None = None
     groups: Annotated[int, Field(ge=1, le=MAX_GROUPS)] | None = None
