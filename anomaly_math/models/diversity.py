@@ -71,8 +71,11 @@ def shares(values: Sequence[float | None]) -> Floats:
     known = [value for value in values if value is not None]
     if not sum(known):
         return np.full(len(values), 1 / len(values))
-    filled = np.array([sum(known) / len(known) if value is None else value for value in values])
-    return filled / float(filled.sum())
+    filled: Floats = np.array(
+        [sum(known) / len(known) if value is None else value for value in values], float
+    )
+    filled /= filled.sum()
+    return filled
 
 
 def weights(merits: Sequence[float | None], diversity: Sequence[float | None], alpha: float) -> Floats:

@@ -1,5 +1,6 @@
 """`farflung score`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,13 +13,22 @@ from farflung.cli.output import check_writable, print_json, print_table, progres
 if TYPE_CHECKING:
     from farflung.scoring import ScoreResult
 
+_SHOWN, _REPORTED = 20, 1_000
+
 
 def score(
     model: Annotated[
         Path, typer.Argument(help="A file from `fit` or `top --save-model`.", show_default=False)
     ],
     files: options.Files = None,
-    n: Annotated[int, typer.Option("-n", help="How many of the worst flagged rows to show.")] = 20,
+    n: Annotated[
+        int | None,
+        typer.Option(
+            "-n",
+            help="How many of the worst flagged rows to show.",
+            show_default=f"{_SHOWN}; {_REPORTED:,} in a report",
+        ),
+    ] = None,
     cluster: options.Cluster = None,
     without: options.Without = None,
     spark: options.Spark = None,
@@ -52,7 +62,7 @@ def score(
         result = farflung.score(
             loaded,
             sites,
-            n=n,
+            n=(_REPORTED if report else _SHOWN) if n is None else n,
             output=output,
             progress=progress,
             id=id,
@@ -64,6 +74,8 @@ def score(
         )
     if report:
         farflung.write_report(report, result)
+    if n is None:
+        result = replace(result, worst=result.worst[:_SHOWN])
     if as_json:
         print_json(result.as_dict())
     else:

@@ -168,4 +168,7 @@ def test_the_commands(command, tmp_path):
     assert [line["flagged"] for line in lines(tmp_path / "out.csv")] == ["0", "1"]
     (worst,) = json.loads(command("score", "m", "new.csv", "--json").stdout)["worst"]
     assert (worst["site"], worst["row"], worst["reasons"][0]["column"]) == ("new", 1, "pulse")
+    patients(30).assign(pulse=700).to_csv(tmp_path / "many.csv", index=False)
+    assert "The worst 20:" in command("score", "m", "many.csv", "--report", "report.html").stdout
+    assert all(f"p0-{row}<" in (tmp_path / "report.html").read_text() for row in range(30))
     assert "already an input" in command("score", "m", "new.csv", "-o", "m", code=2).stderr

@@ -1,0 +1,81 @@
+"""Reads a table whose anomalies are known."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from protocol.errors import InputError
+from protocol.messages.columns import TableOptions, match_key
+from site_node.tables.read import read_table
+from site_node.tables.table import Table, Text
+
+
+@dataclass(frozen=True)
+class Labelled:
+    table: Table  # without the label column
+    anomalous: NDArray[np.bool_]
+    marks: list[str]  # the labels that mean an anomaly
+
+
+def read_labelled(source: Any, label: Any, anomaly: Any, options: TableOptions) -> Labelled:
+    """`label` names a column, or is one label a row. `anomaly` is a label, several, or None (the rarer)."""
+    if isinstance(label, str):
+        table = read_table(source, options.model_copy(update={"text": (*options.text, label)}))
+        table, labels = _take_column(table, label)
+    else:
+        table, column = read_table(source, options), np.asarray(label)
+        if column.shape != (len(table),):
+            raise InputError(f"label must name a column, or hold one value for each of {len(table):,} rows.")
+        labels = _take_column(read_table(column, TableOptions(text=("c1",)), "label"), "c1")[1]
+    if (labels.codes < 0).any():
+        raise InputError(f"Row {labels.codes.argmin()} has no label. Give it one, or remove it.")
+    keys = np.array([_key(level) for level in labels.levels], object)
+    marks = _marks(labels, keys, anomaly)
+    anomalous = np.isin(keys, marks)[labels.codes]
+    if min(anomalous.sum(), (~anomalous).sum()) < 2:
+        raise InputError("The labels must mark at least two rows as anomalies, and leave at least two.")
+    return Labelled(table, anomalous, marks)
+
+
+def keep_columns(table: Table, names: list[str]) -> Table:
+    places = [place for place, name in enumerate(table.number_names) if name in names]
+    return replace(
+        table,
+        names=tuple(name for name in table.names if name in names),
+        number_names=tuple(table.number_names[place] for place in places),
+        numbers=table.numbers
+        if len(places) == len(table.number_names)
+        else table.numbers.take(places, axis=1),
+        texts={name: text for name, text in table.texts.items() if name in names},
+    )
+
+
+def _take_column(table: Table, label: str) -> tuple[Table, Text]:
+    for name, text in table.texts.items():
+        if match_key(name) == match_key(label):
+            return keep_columns(table, [other for other in table.names if other != name]), text
+    raise InputError(
+        f"{table.source} has no column {label!r} for --label. It has {', '.join(table.names[:50])}."
+    )
+
+
+def _marks(labels: Text, keys: NDArray[Any], anomaly: Any) -> list[str]:
+    counts = dict.fromkeys(sorted(keys), 0)
+    for key, count in zip(keys, np.bincount(labels.codes, minlength=len(keys)).tolist(), strict=True):
+        counts[key] += count
+    found = ", ".join(list(counts)[:30])
+    if anomaly is None:
+        if len(counts) != 2 or len(set(counts.values())) == 1:
+            raise InputError(f"Say with --anomaly which of these labels mark anomalies: {found}.")
+        return [min(counts, key=counts.__getitem__)]
+    marks = [_key(str(each)) for each in np.atleast_1d(anomaly)]
+    if unknown := [mark for mark in marks if mark not in counts]:
+        raise InputError(f"No row has the label {unknown[0]!r}. The labels are {found}.")
+    return marks
+
+
+def _key(label: str) -> str:
+    """1, 1.0 and '1' are one label."""
+    return match_key(label).strip("'\"").removesuffix(".0")
