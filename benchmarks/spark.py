@@ -1,9 +1,8 @@
 """`top` on Poker hands through a standalone Spark cluster on loopback, beside cKDTree, with peak memory.
 
-python -m benchmarks.spark [ROWS] [--format csv|parquet]
+python -m benchmarks.spark [ROWS]
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -27,13 +26,16 @@ def drive(url, table, warm_up):
     import farflung
     from farflung.spark.session import settings
 
+    def show(line):
+        print(f"{time.perf_counter() - started:6.1f} s  {line}", file=sys.stderr)
+
     start = time.perf_counter()
     memory = {"spark.executor.memory": "2g", "spark.driver.memory": "512m"}
     waiting = {"spark.cores.max": "2", "spark.scheduler.minRegisteredResourcesRatio": "1"}
     with SparkSession.builder.master(url).config(map=settings(url) | memory | waiting).getOrCreate():
         farflung.top(warm_up, k=K, scale="none", spark=url)
         started = time.perf_counter()
-        result = farflung.top(table, k=K, scale="none", spark=url)
+        result = farflung.top(table, k=K, scale="none", spark=url, progress=show)
         seconds = time.perf_counter() - started
     print(json.dumps({"start_up": started - start, "seconds": seconds, **result.as_dict()}))
 
@@ -64,49 +66,38 @@ def measure(folder, table, warm_up):
                 time.sleep(0.25)
         finally:
             kill_family(driver)
+    if driver.returncode:
+        raise SystemExit("The driver failed.")
     return json.loads((folder / "result").read_text()), peaks
 
 
-def write(path, rows):
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    from benchmarks.tables import write_csv
-
-    if path.suffix == ".csv":
-        return write_csv(path, rows)
-    parquet.write_table(pa.table({f"x{at + 1}": column for at, column in enumerate(rows.T)}), path)
-    return path
-
-
-def main():
+def poker_line(rows=1_000_000):
+    """The line's memory is the driver's, JVM and Python together."""
     import farflung
+    from benchmarks.cases import Line
     from benchmarks.peers import kd_tree_seconds
-    from benchmarks.tables import poker
+    from benchmarks.tables import poker, write_csv
 
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", type=int, nargs="?", default=1_000_000)
-    parser.add_argument("--format", choices=["csv", "parquet"], default="csv")
-    given = parser.parse_args()
-    hands = poker(given.rows)
+    hands = poker(rows)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        table = write(folder / f"poker.{given.format}", hands)
-        result, peaks = measure(folder, table, write(folder / "warm-up.csv", poker(2000, seed=1)))
+        table = write_csv(folder / "poker.csv", hands)
+        result, peaks = measure(folder, table, write_csv(folder / "warm-up.csv", poker(2000, seed=1)))
     embedded = [(each.row, each.weight) for each in farflung.top(hands, k=K, scale="none").outliers]
     if [(each["row"], each["weight"]) for each in result["outliers"]] != embedded:
         raise SystemExit("Spark's answer differs from the embedded one.")
-    peer, seconds = kd_tree_seconds(hands, K), result["seconds"]
-    print(f"Poker {given.rows:,} x 10 from {given.format}, n=10, k={K}: the same answer as embedded")
-    print(
-        f"Spark      {seconds:.1f} s in {result['rounds']} rounds, after {result['start_up']:.0f} s of start-up"
+    notes = (
+        f"{result['rounds']} rounds; {result['start_up']:.0f} s of start-up aside; "
+        f"a worker's JVMs peak at {peaks['java'] // MB:,} MB and its Python at {peaks['python'] // MB:,} MB"
     )
-    print(
-        f"cKDTree    {peer:.0f} s on two cores, estimated from a sample: {peer / seconds:.1f} times as long"
-    )
-    print(f"driver     {peaks['driver'] // MB:,} MB at peak, JVM and Python together")
-    print(f"a worker   {peaks['java'] // MB:,} MB in its JVMs and {peaks['python'] // MB:,} MB in Python")
+    work = f"`top`, Poker {rows:,} x 10 as CSV, two Spark workers"
+    return Line(work, result["seconds"], "cKDTree", kd_tree_seconds(hands, K), peaks["driver"] / MB, notes)
+
+
+def ten_million_line():
+    return poker_line(10_000_000)
 
 
 if __name__ == "__main__":
-    main()
+    line = poker_line(*map(int, sys.argv[1:]))
+    print("| Work | Seconds | Peer | Its seconds | Ratio | Driver MB | Notes |", line, sep="\n")

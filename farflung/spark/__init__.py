@@ -2,7 +2,7 @@
 
 `files` and `reading` turn a source into a `spread` table, whose pieces stay on the executors. `sites`
 answers the coordinator from them: by `describe` and `explain`, or by the site halves that `held` runs in
-tasks, on the `regions` of space for `top`. Only `session` imports pyspark when a job starts.
+tasks, on the `regions` of space for `top`. No module imports pyspark until a job starts.
 """
 
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def spark_sites(named: Mapping[str, Any], master: str | None, min_group: int) -> Iterator["SparkSites"]:
-    """Each source is a file, folder or glob at any URI that Spark reads, a DataFrame, or a table in memory."""
+    """A source is a file, folder or glob at any URI that Spark reads, a DataFrame, or a table in memory."""
     from farflung.spark.session import open_session
     from farflung.spark.sites import SparkSites
 

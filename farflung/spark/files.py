@@ -34,7 +34,7 @@ class Files:
         sizes = dict(self._walk(system, matches))
         if not sizes:
             raise InputError(
-                f"{source}: there is no such file. Check the path; Spark skips names that start with _ or a dot."
+                f"{source}: there is no such file. Check the path; names that start with _ or . are skipped."
             )
         return sizes
 

@@ -109,9 +109,7 @@ def stretches(session: Any, source: Any, reader: Reader) -> Any:
         elif size <= _LARGEST_WHOLE:
             whole.append(literal(uri))
         else:
-            raise InputError(
-                f"{uri}: only Parquet, and text that is not UTF-16, can be over 1 GiB. Convert it."
-            )
+            raise InputError(f"{uri}: this format cannot be split, and is over 1 GiB. Convert it to Parquet.")
     if whole:
         rdds.append(context.binaryFiles(",".join(whole)).flatMap(reader.whole_file))
     if parquet:

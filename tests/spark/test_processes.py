@@ -21,7 +21,8 @@ import json, sys, farflung
 def progress(line):
     print(line, flush=True)
     input()
-print(json.dumps(farflung.top(sys.argv[1], k=20, scale="none", spark=sys.argv[2], progress=progress).as_dict()))
+result = farflung.top(sys.argv[1], k=20, scale="none", spark=sys.argv[2], progress=progress)
+print(json.dumps(result.as_dict()))
 """
 
 
