@@ -6,16 +6,19 @@ import time
 
 import numpy as np
 import pytest
+import zmq
 
 import farflung
+from protocol import sockets
 from protocol.envelope import FRAME_BYTES, MAX_BODY_BYTES, Envelope
 from protocol.errors import SiteFailed
+from protocol.keys import KeyPair
 from protocol.messages.base import Done
 from protocol.messages.columns import Describe, TableOptions
 from protocol.messages.status import Status
 from protocol.messages.top import Candidates, Definition, Measure, Nearest
 from tests.daemons import edit
-from tests.network.peers import FalseSite, Proxy, bare_coordinator, eventually, once_before, opened
+from tests.network.peers import PATIENCE, FalseSite, Proxy, bare_coordinator, eventually, once_before, opened
 from tests.network.tables import TOP_STEPS, K, N, assert_exact
 
 DESCRIBE = Describe(job="top", site=0, options=TableOptions())
@@ -138,6 +141,24 @@ def test_a_flood_that_is_never_read_does_not_stop_the_daemon(cluster):
             bare.socket.send_multipart(Envelope().holding(Status()).to_frames())
         time.sleep(0.6)  # heartbeats now meet whatever is queued
         assert cluster.connect().status(wait=30)["south"].ready
+
+
+def test_heartbeats_never_meet_a_full_queue():
+    """If they did, libzmq would drop the link or abort the process."""
+    with FalseSite(lambda letter: None) as site, zmq.Context() as context:
+        site.flood = Envelope(kind="Probe")
+        link = sockets.coordinator_socket(
+            context, KeyPair.generate(), site.card["key"], ping=0.1, silence=1.5
+        )
+        endpoint = sockets.Endpoint(link, site.card["address"], dial=True)
+        try:
+            endpoint.open()
+            eventually(lambda: sockets.send(link, Envelope().holding(Status())))
+            assert link.poll(PATIENCE * 1000)
+            time.sleep(2.5)  # reading nothing
+            assert zmq.Event.DISCONNECTED not in endpoint.events()
+        finally:
+            endpoint.close()
 
 
 def test_a_repeated_request_gets_the_same_reply_and_no_second_entry(cluster):
