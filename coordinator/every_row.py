@@ -5,7 +5,7 @@ from coordinator.sites import Job
 from protocol.errors import SiteFailed
 from protocol.messages.top import NextRows, Shortlist
 
-_NESTED_LOOP_PAIRS = 1 << 30  # in one batch, so that progress shows and Ctrl-C is heard
+_NESTED_LOOP_CELLS = 1 << 31  # compared in one batch, so that progress shows and Ctrl-C is heard
 
 
 def every_row(job: Job, standings: Standings) -> bool:
@@ -14,7 +14,7 @@ def every_row(job: Job, standings: Standings) -> bool:
     job.ask_all(Shortlist(definition=plan.definition, cell_radius=radius))
     batch = standings.largest_batch
     if plan.method == "nested-loop":
-        batch = min(batch, _NESTED_LOOP_PAIRS // total)
+        batch = min(batch, max(_NESTED_LOOP_CELLS // (total * standings.points.shape[1]), 16))
     count = max(batch // len(job.names), 1)
     waiting = list(job.names)
     while waiting:

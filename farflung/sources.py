@@ -42,6 +42,12 @@ def name_sources(sources: Any) -> dict[str, Any]:
     else:
         several = isinstance(sources, list | tuple) and all(map(_is_table, sources))
         tables = list(sources) if several else [sources]
+        shapes = {getattr(each, "shape", ()) for each in tables}
+        if len(shapes) == 1 and len(shape := shapes.pop()) == 1 and 1 < shape[0] < len(tables):
+            raise InputError(
+                f"Are these {len(tables)} arrays rows, or sites of one column? "
+                "Pass rows as one array (np.stack), or sites as a dict."
+            )
         names = [
             site_name(each) if _is_path(each) else f"site{place}" for place, each in enumerate(tables, 1)
         ]
@@ -83,7 +89,7 @@ def _is_path(source: Any) -> bool:
 def _is_table(source: Any) -> bool:
     """Tells a list of tables from a list of rows."""
     if isinstance(source, Sequence) and not isinstance(source, str):
-        return not source or isinstance(source[0], list | tuple)
+        return not source or isinstance(source[0], list | tuple | Mapping)
     return (
         _is_path(source) or isinstance(source, Table) or hasattr(source, "shape") or hasattr(source, "schema")
     )

@@ -7,15 +7,16 @@ import numpy as np
 
 from anomaly_math.kernel import Floats
 
-_ID_WORDS = {"id", "uuid", "guid", "identifier", "rowid", "userid", "unnamed"}
-_HINT_WORDS = {"no", "nr", "num", "number", "index", "idx", "row", "key", "code", "serial", "ref", "account"}
+# A name's last word says what the column is: account_no identifies, but account_balance measures.
+_ID_NAME = re.compile(r"(.* )?(id|uuid|guid|identifier|rowid|userid)|id( no| nr| number)|unnamed \d+")
+_HINT_NAME = re.compile(r"(.* )?(no|nr|num|number|key|code|serial|ref)|index|idx|row|account")
 _FEWEST_ROWS = 10
 _FEWEST_WITHOUT_HINT = 100  # in a short table, measurements often all differ too
 _HEAD = 1_000
 
 
 def named_as_id(name: str) -> bool:
-    return bool(_words(name) & _ID_WORDS)
+    return bool(_ID_NAME.fullmatch(_words(name)))
 
 
 def number_look(name: str, values: Floats) -> Literal["id", "counter", "possible id"] | None:
@@ -27,13 +28,13 @@ def number_look(name: str, values: Floats) -> Literal["id", "counter", "possible
         return None
     if (np.diff(np.sort(values)) == 1).all():
         return "counter"
-    if _words(name) & _HINT_WORDS:
+    if _HINT_NAME.fullmatch(_words(name)):
         return "id"
     return "possible id" if len(values) >= _FEWEST_WITHOUT_HINT else None
 
 
-def _words(name: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def _all_whole(values: Floats) -> bool:

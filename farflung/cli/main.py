@@ -1,5 +1,6 @@
 """The command tree, and the one place where an error becomes an exit code."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -40,6 +41,8 @@ def main(
 
 
 def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a name's characters
     try:
         app(prog_name="farflung")
     except FarflungError as error:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _NAMES_LISTED = 40
 _WIDEST_CELL = 200
+_NEVER_WRITTEN = {".xlsx", ".xls", ".ods", ".parquet", ".gz", ".pdf"}
 
 
 def printable(text: str) -> str:
@@ -86,6 +87,12 @@ def check_writable(*paths: Path | None, inputs: Iterable[str | Path] | None = No
     """Before a long job: its outputs can be written, and would overwrite neither an input nor each other."""
     taken = {Path(each).resolve() for each in inputs or ()}
     for path in filter(None, paths):
+        if str(path) == "-":
+            raise InputError("'-' is not a file name here. To print it, give /dev/stdout or use --json.")
+        if path.suffix.lower() in _NEVER_WRITTEN:
+            raise InputError(
+                f"farflung writes no {path.suffix} files, so {path} would mislead. Tables are .csv."
+            )
         if path.resolve() in taken:
             raise InputError(f"{path} is already an input or output of this command. Choose another name.")
         taken.add(path.resolve())

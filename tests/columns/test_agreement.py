@@ -132,3 +132,19 @@ def test_too_many_categories_are_refused():
     table = pd.DataFrame({"shop": [f"s{row % 1001}" for row in range(10_010)]})
     with pytest.raises(farflung.InputError, match="more than 1,000 categories"):
         farflung.top(table)
+
+
+def test_only_a_names_last_word_makes_it_an_id():
+    measured = [
+        "account_balance",
+        "num_bytes",
+        "number of shares",
+        "row_count",
+        "price index",
+        "NO2",
+        "id_checks",
+    ]
+    labels = ["accountNo", "Order Number", "customerID", "index", "Unnamed: 0", "ID No."]
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({name: random.choice(10**6, 200, replace=False) for name in measured + labels})
+    assert roles(farflung.top(table)) == dict.fromkeys(measured, "number") | dict.fromkeys(labels, "label")

@@ -7,6 +7,7 @@ import pty
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import farflung
@@ -68,6 +69,8 @@ def test_a_terminal_gets_a_progress_line(files):
         (["north.csv", "-k", 200], "only 200 rows"),
         (["north.csv", "north.csv"], "Give each file once"),
         (["north.csv", "-o", "north.csv"], "already an input"),
+        (["north.csv", "-o", "-"], "/dev/stdout"),
+        (["north.csv", "-o", "out.xlsx"], "writes no .xlsx"),
         (["north.csv", "-o", "absent/out.csv"], "Cannot write"),
     ],
 )
@@ -91,3 +94,13 @@ def test_files_of_one_name_take_their_folders_names(tmp_path):
         "east/export",
         "west/export",
     ]
+
+
+def test_names_that_the_terminal_cannot_show(command, files, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "Z\\xfcrich" in command("top", files[0].rename(tmp_path / "Zürich.csv")).stdout
+
+
+def test_a_list_of_row_arrays_is_not_taken_for_sites():
+    with pytest.raises(farflung.InputError, match=r"np\.stack"):
+        farflung.top(list(np.ones((20, 2))), k=1)
