@@ -109,7 +109,7 @@ def stretches(session: Any, source: Any, reader: Reader) -> Any:
         elif size <= _LARGEST_WHOLE:
             whole.append(literal(uri))
         else:
-            raise InputError(f"{uri}: this format cannot be split, and is over 1 GiB. Convert it to Parquet.")
+            raise InputError(f"{uri}: it is over 1 GiB and cannot be split. Convert it to Parquet.")
     if whole:
         rdds.append(context.binaryFiles(",".join(whole)).flatMap(reader.whole_file))
     if parquet:

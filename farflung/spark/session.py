@@ -14,6 +14,7 @@ import farflung
 from protocol.errors import InputError, SiteFailed
 
 _PATIENCE = 30  # seconds, before saying that no executor has come
+_MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(, *\d+)?\])?|yarn|spark://.+:\d+|k8s://.+")
 _ON_THIS_MACHINE = re.compile(r"local\b.*|spark://(127\.0\.0\.1|localhost):\d+")
 
 
@@ -100,6 +101,10 @@ def _running_session(sources: Iterable[Any]) -> Any:
 def _start(master: Any) -> Any:
     from pyspark.sql import SparkSession
 
+    if not _MASTER.fullmatch(master):
+        raise InputError(
+            f"--spark takes a master, such as local[*], spark://HOST:7077 or yarn, not {master!r}."
+        )
     builder = SparkSession.builder.master(master)
     if "PYSPARK_GATEWAY_PORT" not in os.environ:  # which spark-submit sets
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)

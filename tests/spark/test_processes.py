@@ -44,6 +44,11 @@ def test_without_java_it_says_what_to_install(command, tmp_path, monkeypatch):
     assert "needs Java 17" in command("top", "--spark", "local[1]", "t.csv", code=2).stderr
 
 
+def test_a_forgotten_master_is_named(command):
+    require_spark()
+    assert "not 'a.csv'" in command("top", "--spark", "a.csv", "b.csv", code=2).stderr
+
+
 def test_without_pyspark_it_says_what_to_install():
     script = "import sys; sys.modules['pyspark'] = None; from farflung.cli.main import run; run()"
     arguments = [sys.executable, "-c", script, "top", "--spark", "local[1]", "t.csv"]
