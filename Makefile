@@ -30,6 +30,7 @@ lock:
 # .venv/has-NAME records that the extra NAME is installed, at the locked versions.
 .venv/has-%: pyproject.toml requirements.lock | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".$(if $(filter base,$*),,[$*])"
+	$(BIN)/python -m compileall -q farflung coordinator site_node protocol anomaly_math
 	touch $@
 
 $(BIN)/pip:

@@ -1,5 +1,7 @@
 """The command tree, and the one place where an error becomes an exit code."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -41,6 +43,9 @@ def main(
 
 
 def run() -> None:
+    # Numba makes so many lasting objects on import that collecting garbage was a quarter of a short job.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a name's characters
     try:
