@@ -10,7 +10,7 @@ import statistics
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
-from benchmarks import cases
+from benchmarks import cases, spark
 
 # (table, rows, columns, n, k, skewed sites)
 MATRIX = [
@@ -43,6 +43,7 @@ SECTIONS = {
     "daemons": [(cases.top_over_daemons, skewed) for skewed in (False, True)] + [(cases.fit_over_daemons,)],
     "shell": [(cases.large_csv,), (cases.small_csv,), (cases.fit_and_score_csv,), (cases.first_run,)],
     "growth": [(cases.growth, "top"), (cases.growth, "fit")],
+    "spark": [(spark.poker_line,), (spark.ten_million_line,)],
 }
 
 

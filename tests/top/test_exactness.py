@@ -114,6 +114,19 @@ def test_tables_of_many_blocks_match_a_kd_tree(shape, weight, n, k, pool):
     oracle.assert_same_top(result, expected, n, exact_ties=weight == "kth")
 
 
+@pytest.mark.parametrize("pool", [True, False])
+def test_a_wide_table_searched_in_cache_sized_windows(pool):
+    """Rows of three dimensions, turned into 160, so that a k-d tree is still a quick oracle."""
+    random = np.random.default_rng(5)
+    rows = random.normal(size=(20_000, 3))
+    weights = cKDTree(rows).query(rows, 11)[0].sum(axis=1)
+    expected = [(*divmod(row, 10_000), weights[row]) for row in np.argsort(-weights)]
+    wide = rows @ np.linalg.qr(random.normal(size=(160, 3)))[0].T
+    oracle.assert_same_top(
+        farflung.top(embedded(np.split(wide, 2), pool), 200, 10, scale="none"), expected, 200
+    )
+
+
 def test_flat_data_over_many_sites_matches_a_kd_tree():
     """Thousands of candidates, so that batches visit the sites in waves."""
     rows = np.random.default_rng(2).random((14_000, 6))
