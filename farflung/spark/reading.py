@@ -135,7 +135,7 @@ def with_quote_advice(error: InputError) -> InputError:
     if "opens a quote" not in str(error):
         return error
     return InputError(
-        f"{error} A large file is split at line ends, so if its cells hold line breaks, convert it to Parquet "
+        f"{error} A large file is split at line ends, so if cells hold line breaks, convert it to Parquet "
         "or pass a DataFrame that was read with multiLine=True."
     )
 

@@ -43,8 +43,9 @@ def open_session(master: str | None, sources: Iterable[Any] = ()) -> Iterator[An
         stack.enter_context(plain_failures())
         session = _running_session(sources)
         if session is None:
-            session = stack.enter_context(_start(master))
-            _check_executors(session.sparkContext)
+            with plain_failures(f"Spark did not start. Check that {master} is up and reachable. It said"):
+                session = stack.enter_context(_start(master))
+                _check_executors(session.sparkContext)
         context = session.sparkContext
         if master not in (None, context.master):
             raise InputError(f"Spark already runs here on {context.master}. Name that master, or stop it.")
@@ -63,7 +64,7 @@ def settings(master: str) -> dict[str, str]:
 
 
 @contextmanager
-def plain_failures() -> Iterator[None]:
+def plain_failures(opening: str = "Spark failed") -> Iterator[None]:
     from py4j.protocol import Py4JError  # type: ignore[import-untyped]
     from pyspark.errors import AnalysisException, PySparkException
 
@@ -72,7 +73,7 @@ def plain_failures() -> Iterator[None]:
     except AnalysisException as error:
         raise InputError(f"Spark cannot read the table: {_cause(error)}") from error
     except (Py4JError, PySparkException) as error:
-        raise SiteFailed(f"Spark failed: {_cause(error)}") from error
+        raise SiteFailed(f"{opening}: {_cause(error)}") from error
 
 
 def _cause(error: Exception) -> str:
