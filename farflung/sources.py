@@ -42,7 +42,7 @@ def name_sources(sources: Any) -> dict[str, Any]:
     else:
         several = isinstance(sources, list | tuple) and all(map(_is_table, sources))
         tables = list(sources) if several else [sources]
-        shapes = {getattr(each, "shape", ()) for each in tables}
+        shapes: set[tuple[int, ...]] = {getattr(each, "shape", ()) for each in tables}
         if len(shapes) == 1 and len(shape := shapes.pop()) == 1 and 1 < shape[0] < len(tables):
             raise InputError(
                 f"Are these {len(tables)} arrays rows, or sites of one column? "
