@@ -32,7 +32,7 @@ def solving_set(job: Job, standings: Standings) -> bool:
     chosen: dict[str, Ints] = {}
     while True:
         size, bound = _batch_size(job, standings), standings.lower_bound
-        counts = {name: _share(job, plan, size, len(chosen.get(name, ()))) for name in job.names}
+        counts = _offer_counts(job, plan, size, chosen)
         offers = job.ask(
             {
                 name: Offer(candidates=candidates, lower_bound=bound.weight, lower_key=bound.key, count=count)
@@ -64,13 +64,15 @@ def _batch_size(job: Job, standings: Standings) -> int:
     return min(max(int(plan.n or _FIRST_BATCH), grown), standings.largest_batch)
 
 
-def _share(job: Job, plan: TopPlan, size: int, last_taken: int) -> int:
-    """How many rows a site offers. Offers cost work, so a large batch follows what each site gave last."""
+def _offer_counts(job: Job, plan: TopPlan, size: int, last: Mapping[str, Ints]) -> dict[str, int]:
+    """How many rows each site offers. Offers cost work, so a large batch follows the last one's shares."""
     if plan.method == "published":
-        return size // len(job.names)
-    if size < _FEWEST_TO_SHARE or plan.solving_set or job.one_owner:
-        return size
-    return min(size, max(size // len(job.names), last_taken) * 3 // 2)
+        return dict.fromkeys(job.names, size // len(job.names))
+    if size < _FEWEST_TO_SHARE or plan.solving_set or not last:
+        return dict.fromkeys(job.names, size)
+    total = sum(map(len, last.values()))
+    shares = {name: max(len(last.get(name, ())) / total, 1 / len(job.names)) for name in job.names}
+    return {name: min(size, math.ceil(1.3 * share * size)) for name, share in shares.items()}
 
 
 def _choose(offers: Mapping[str, Offers], count: int, standings: Standings) -> dict[str, Ints]:
