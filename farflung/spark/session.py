@@ -21,7 +21,7 @@ _ON_THIS_MACHINE = re.compile(r"local\b.*|spark://(127\.0\.0\.1|localhost):\d+")
 def lacking() -> str | None:
     """What to install before Spark can run here, if anything."""
     if not find_spec("pyspark"):
-        return "Spark needs pyspark. Install it with: pip install 'farflung[spark]'"
+        return "Spark needs pyspark. In farflung's checkout, run: pip install '.[spark]'"
     home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=os.path.join(home, "bin") if home else None):
         return (

@@ -53,7 +53,7 @@ def test_without_pyspark_it_says_what_to_install():
     script = "import sys; sys.modules['pyspark'] = None; from farflung.cli.main import run; run()"
     arguments = [sys.executable, "-c", script, "top", "--spark", "local[1]", "t.csv"]
     done = subprocess.run(arguments, capture_output=True, text=True)
-    assert done.returncode == 2 and "pip install 'farflung[spark]'" in done.stderr
+    assert done.returncode == 2 and "pip install '.[spark]'" in done.stderr
 
 
 @pytest.mark.slow
