@@ -1,6 +1,7 @@
 """The quick way through a block of delimited text in which every line is a well-formed row."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,14 +10,20 @@ from pyarrow import csv
 
 from protocol.limits import MAX_CELL_BYTES
 from site_node.tables.arrow import to_column
-from site_node.tables.batch import Batch, Cells, Column
+from site_node.tables.batch import Cells, Column
 from site_node.tables.cells import MISSING_AMONG_NUMBERS, as_text
 from site_node.tables.layout import Layout
 
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
-def read_block(text: str, line: int, separator: str, layout: Layout) -> Batch | None:
+class Block(NamedTuple):
+    columns: list[Column]
+    lines: NDArray[np.intp]  # of each row, counted from 0
+    line_count: int
+
+
+def read_block(text: str, separator: str, layout: Layout) -> Block | None:
     """None where the careful reader might read the block otherwise."""
     if '"' in text:
         last_line = text[text.rfind("\n", 0, -1) + 1 :]
@@ -34,16 +41,20 @@ def read_block(text: str, line: int, separator: str, layout: Layout) -> Batch | 
     table = _parse(data, separator, layout, mark or ".", floats)
     if table is None and floats:
         table = _parse(data, separator, layout, ".", set())
-    line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-    lines = line + np.flatnonzero(np.diff(line_ends, prepend=-1) > 1)
-    if table is None or not len(table) == len(lines) > 0:
+    if table is None:
+        return None
+    is_end = np.frombuffer(data, np.uint8) == ord("\n")
+    lines = np.arange(count := int(np.count_nonzero(is_end)))
+    if count != len(table):  # some lines are empty, or a row spans several
+        lines = np.flatnonzero(np.diff(np.flatnonzero(is_end), prepend=-1) > 1)
+    if not len(table) == len(lines) > 0:
         return None
     columns = [to_column(column) for column in table.columns]
     blank = np.ones(len(table), bool)
     for column in sorted(columns, key=lambda column: isinstance(column, Cells)):
         blank &= _blanks(column)
         if not blank.any():
-            return layout.batch(columns, lines)
+            return Block(columns, lines, count)
     return None
 
 

@@ -21,7 +21,7 @@ def tables(batches: Iterable[Batch], wanted: Wanted, source: str) -> Iterator[Ta
     empty: Table | None = Table(source, (), (), np.empty((0, 0)))
     marks: frozenset[str] = frozenset()
     for batch in batches:
-        marks = marks or batch.marks or _marks(batch, wanted)
+        marks = marks or marks_of(batch, wanted)
         table = _table(replace(batch, marks=marks), wanted, readers, source)
         footer.add(table, batch)
         if len(table):
@@ -29,13 +29,13 @@ def tables(batches: Iterable[Batch], wanted: Wanted, source: str) -> Iterator[Ta
             yield table
         elif empty is not None:
             empty = table
-    footer.check()
+    footer.check(joined)
     if empty is not None:
         yield empty
 
 
-def _marks(batch: Batch, wanted: Wanted) -> frozenset[str]:
-    return proven_marks(
+def marks_of(batch: Batch, wanted: Wanted) -> frozenset[str]:
+    return batch.marks or proven_marks(
         [level.strip() for level in column.levels[:200] if isinstance(level, str)]
         for name, column in batch.columns.items()
         if isinstance(column, Cells) and not wanted.as_written(name)
@@ -72,7 +72,8 @@ def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], sourc
 
 def _id_name(batch: Batch, wanted: Wanted) -> str | None:
     if wanted.options.id is None:
-        return batch.index if batch.index and not wanted.skips(batch.index) else None
+        index = batch.index if batch.index and not wanted.skips(batch.index) else None
+        return next((name for name in batch.columns if match_key(name) == wanted.id), index)
     return _column_for("--id", wanted.options.id, batch)
 
 
@@ -89,7 +90,6 @@ def joined(parts: list[Table]) -> Table:
     """Empties `parts` as it goes, so that the rows are not held twice."""
     if len(parts) == 1:
         return parts[0]
-    last = parts[-1]
     last = parts[-1]
     # A column without a name appears only in the parts where it holds something.
     widest = max(parts, key=lambda part: len(part.names))

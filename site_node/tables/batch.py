@@ -5,7 +5,7 @@ import decimal
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,14 +19,32 @@ BATCH_CELLS = 1 << 20
 MAX_ROW_BYTES = 16 * MAX_CELL_BYTES
 
 
+class Verdict(NamedTuple):
+    """What a whole column holds."""
+
+    kind: str  # "number" or "text"
+    is_date: bool = False
+    mark: str | None = None
+
+
+class CellError(InputError):
+    """A cell that does not fit its column, as far as the column has been read."""
+
+
 class Wanted:
     """The user's options and a model's columns, by match key."""
 
     def __init__(
-        self, options: TableOptions, numbers: Collection[str] = (), texts: Collection[str] = ()
+        self,
+        options: TableOptions,
+        numbers: Collection[str] = (),
+        texts: Collection[str] = (),
+        usual_id: str | None = None,
     ) -> None:
         self.options = options
-        self.id = None if options.id is None else match_key(options.id)
+        stated_id = usual_id if options.id is None else options.id
+        self.id = None if stated_id is None else match_key(stated_id)
+        self.verdicts: dict[str, Verdict] = {}  # by name, from an earlier reading
         self.ignored = {match_key(name) for name in options.ignore} - {self.id}
         self.known = {match_key(name): name for name in (*numbers, *texts)}
         self.numbers = {match_key(name) for name in numbers}
@@ -37,7 +55,8 @@ class Wanted:
 
     def as_written(self, name: str) -> bool:
         """Whether the column must not pass through floating point."""
-        return match_key(name) == self.id or match_key(name) in self.texts
+        found_text = name in self.verdicts and self.verdicts[name].kind == "text"
+        return found_text or match_key(name) == self.id or match_key(name) in self.texts
 
 
 @dataclass(frozen=True)
@@ -135,4 +154,4 @@ def quoted(cell: Cell) -> str:
 def cell_error(place: str, column: str, cell: Cell, wording: Callable[[str], str]) -> InputError:
     """`wording` takes the quoted cell, or its stand-in for the error that may leave the site."""
     where = f"{place}, column {column}: "
-    return InputError(where + wording(quoted(cell)), public=where + wording("the cell"))
+    return CellError(where + wording(quoted(cell)), public=where + wording("the cell"))

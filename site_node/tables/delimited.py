@@ -7,9 +7,12 @@ which every line is a well-formed row goes through Arrow's reader instead, for s
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from protocol.errors import InputError
 from protocol.limits import MAX_CELL_BYTES
@@ -18,7 +21,11 @@ from site_node.tables.cells import MISSING, as_number, is_date
 from site_node.tables.header import is_remark, usual_width
 from site_node.tables.layout import Layout, Record, find_layout, first_rows
 
-ARROW_FROM_CHARS = 1 << 18  # a smaller block is read before Arrow is imported
+if TYPE_CHECKING:
+    from site_node.tables.arrow_csv import Block
+
+ARROW_FROM_CHARS = 1 << 18  # a smaller file is read before Arrow is imported
+_BLOCKS_AHEAD = 2
 _SEPARATORS = "\t;|, "  # the earlier wins a tie: 1,5;2,5 is two numbers
 _NO_SEPARATOR = "\x1f"
 
@@ -83,12 +90,12 @@ def _start(blocks: Iterator[str]) -> tuple[str, int]:
 
 def _data_batches(blocks: Iterator[str], separator: str, layout: Layout) -> Iterator[Batch]:
     line, rest = layout.first_line, ""
-    for block in blocks:
-        text, rest = rest + block, ""
-        end = _end_of_rows(text, separator)
-        if batch := _quick_batch(text[:end], line, separator, layout):
-            line += text.count("\n")
+    for text, block in _parsed_ahead(blocks, separator, layout):
+        if block and not rest:
+            batch = layout.batch(block.columns, line + block.lines)
+            line += block.line_count
         else:
+            text = rest + text
             records = _Records(text, separator, line)
             batch, rest = layout.batch_of(records), records.rest
             line += text.count("\n") - rest.count("\n")
@@ -97,6 +104,24 @@ def _data_batches(blocks: Iterator[str], separator: str, layout: Layout) -> Iter
             break
     if rest:
         raise _open_quote(line)
+
+
+def _parsed_ahead(
+    texts: Iterator[str], separator: str, layout: Layout
+) -> Iterator[tuple[str, "Block | None"]]:
+    """Arrow parses the next blocks while this thread decodes and types the others."""
+    pending: deque[tuple[str, Future[Block | None] | None]] = deque()
+    pool, large = ThreadPoolExecutor(_BLOCKS_AHEAD), False
+    try:
+        for text in chain(texts, [None]):
+            if text is not None:
+                large = large or len(text) >= ARROW_FROM_CHARS
+                pending.append((text, pool.submit(_quick_block, text, separator, layout) if large else None))
+            while len(pending) > (0 if text is None else _BLOCKS_AHEAD):
+                earliest, parsing = pending.popleft()
+                yield earliest, parsing.result() if parsing else None
+    finally:
+        pool.shutdown(wait=False)  # the garbage collector may run this, and a wait there can deadlock
 
 
 def _find_separator(text: str, wanted: Wanted) -> str:
@@ -138,12 +163,12 @@ def _is_spaced(rows: list[list[str]]) -> bool:
     return any(map(as_number, cells)) and not any(cell[-1:] in (",", ";", "|") for cell in cells)
 
 
-def _quick_batch(text: str, line: int, separator: str, layout: Layout) -> Batch | None:
-    if len(text) < ARROW_FROM_CHARS:
-        return None
+def _quick_block(text: str, separator: str, layout: Layout) -> "Block | None":
     from site_node.tables.arrow_csv import read_block
 
-    return read_block(text, line, separator, layout)
+    end = _end_of_rows(text, separator)
+    block = read_block(text[:end], separator, layout)
+    return block and block._replace(line_count=block.line_count + text.count("\n", end))
 
 
 def _end_of_rows(text: str, separator: str) -> int:

@@ -11,8 +11,6 @@ from contextlib import ExitStack
 from itertools import chain
 from typing import Any, BinaryIO
 
-import charset_normalizer
-
 from protocol.errors import InputError
 from protocol.limits import MAX_CELL_BYTES
 from site_node.tables import arrays, delimited, excel, json_lines
@@ -66,27 +64,34 @@ def _format_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch
 
 
 def _decoded(stream: BinaryIO) -> Iterator[str]:
-    encoding = "ascii"
+    decoder = None
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     while block := _block(stream):
-        if encoding == "ascii":  # which says nothing yet about the bytes still to come
-            # A sample of one character switches off guessing by language, which tables mislead.
-            match = charset_normalizer.from_bytes(
-                block,
-                cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"],
-                steps=1,
-                chunk_size=1,
-                threshold=float("inf"),
-                preemptive_behaviour=False,
-            ).best()
-            if match is None:
-                raise InputError(_NOT_TEXT)
-            encoding = match.encoding
-            decoder = codecs.getincrementaldecoder(encoding)()
+        if decoder is None and block.isascii():  # which says nothing yet about the bytes still to come
+            yield newlines.decode(block.decode("ascii"))
+            continue
+        decoder = decoder or codecs.getincrementaldecoder(_encoding(block))()
         try:
             yield newlines.decode(decoder.decode(block))
         except UnicodeError:
             raise InputError("the file mixes text encodings. Save it again as UTF-8.") from None
+
+
+def _encoding(block: bytes) -> str:
+    import charset_normalizer
+
+    # A sample of one character switches off guessing by language, which tables mislead.
+    match = charset_normalizer.from_bytes(
+        block,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        steps=1,
+        chunk_size=1,
+        threshold=float("inf"),
+        preemptive_behaviour=False,
+    ).best()
+    if match is None:
+        raise InputError(_NOT_TEXT)
+    return match.encoding
 
 
 def _block(stream: BinaryIO) -> bytes:

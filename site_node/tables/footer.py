@@ -1,6 +1,8 @@
 """Catches a row of totals or a note under a table, which would otherwise be its top anomaly."""
 
 import re
+from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,53 +12,83 @@ from site_node.tables.batch import Batch
 from site_node.tables.table import Table
 
 _LAST_ROWS = 4
-_TOTAL = re.compile(r"\b(totals?|totaal|totale|sum|summe|suma|gesamt|average|mean|avg)\b", re.IGNORECASE)
-_NOTE = re.compile(r"[*©#] ?\w+ |```|(sources?|notes?):|(exported|generated|printed)[: ]", re.IGNORECASE)
+_TOTAL = re.compile(r"\b(totals?|totaal|totale|sum|summe|suma|gesamt)\b", re.IGNORECASE)
+_AVERAGE = re.compile(r"(overall |grand )?(average|mean|avg)\W*", re.IGNORECASE)
+_NOTE = re.compile(r"([*©] ?|# )\w+ |```|(sources?|notes?):|(exported|generated|printed)[: ]", re.IGNORECASE)
 
 
 class Footer:
     """Keeps each column's sum as the chunks pass."""
 
     def __init__(self) -> None:
-        self.sums: dict[
-            str, NDArray[np.float64]
-        ] = {}  # the total, the filled cells, the cells that are not zero
-        self.last: tuple[Table, Batch] | None = None
+        self.sums: dict[str, NDArray[np.float64]] = {}  # the total, the filled cells, those that are not zero
+        self.recent: deque[Table] = deque(maxlen=2)  # the last chunk may be a single row
+        self.batch: Batch | None = None
 
     def add(self, table: Table, batch: Batch) -> None:
         if not batch.by_hand or not len(table):
             return
         for name, sums in zip(table.number_names, _sums(table.numbers), strict=True):
             self.sums[name] = self.sums.get(name, 0) + sums
-        self.last = table, batch
+        self.recent.append(table)
+        self.batch = batch
 
-    def check(self) -> None:
-        if self.last is None:
+    def check(self, joined: Callable[[list[Table]], Table]) -> None:
+        if self.batch is None:
             return
-        table, batch = self.last
+        table = joined(list(self.recent))
         sums = np.array([self.sums[name] for name in table.number_names]).reshape(-1, 3)
-        for row in range(max(len(table) - _LAST_ROWS, 0), len(table)):
-            texts = (*table.texts.values(), *([table.ids] if table.ids else []))
-            words = [cell for text in texts if (cell := text.cell(row))]
+        start = len(table) - min(_LAST_ROWS, len(self.recent[-1]))
+        peaks = np.fmax.reduce(np.abs(table.numbers[:start]), axis=0, initial=0)
+        texts = (*table.texts.values(), *([table.ids] if table.ids else []))
+        for row in range(start, len(table)):
+            cells = [(text, cell) for text in texts if (cell := text.cell(row))]
+            # A word that recurs down its column is a category.
+            labels = [cell for text, cell in cells if (text.codes == text.codes[row]).sum() == 1]
             values = table.numbers[row]
-            is_note = len(words) == 1 and len(values) > 0 and np.isnan(values).all() and _NOTE.match(words[0])
-            if is_note or _is_total(values, sums - _sums(table.numbers[row:]), words):
+            is_note = (
+                len(cells) == 1 and len(values) and np.isnan(values).all() and any(map(_NOTE.match, labels))
+            )
+            if is_note or _is_total(values, sums - _sums(table.numbers[row:]), peaks, labels):
                 what = "a note" if is_note else "the total or average of the rows above"
-                raise InputError(f"{batch.place(row)} is {what}, not a row of data. Remove it.")
+                raise InputError(
+                    f"{self.batch.place(row - len(table))} is {what}, not a row of data. Remove it."
+                )
+            peaks = np.fmax(peaks, np.abs(values))
 
 
 def _sums(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-    filled = ~np.isnan(numbers)
-    known = numbers if filled.all() else np.where(filled, numbers, 0)
-    # einsum adds up columns several times quicker than sum does.
-    return np.stack([np.einsum("ij->j", part, dtype=float) for part in (known, filled, known != 0)], axis=1)
+    # einsum adds up columns several times quicker than sum does, and most chunks have no gap and no zero.
+    total = np.einsum("ij->j", numbers)
+    filled = nonzero = np.full(len(total), len(numbers))
+    if np.isnan(total).any():
+        gaps = np.isnan(numbers)
+        numbers = np.where(gaps, 0, numbers)
+        total, filled = np.einsum("ij->j", numbers), filled - np.einsum("ij->j", gaps, dtype=int)
+    if (zeros := numbers == 0).any():
+        nonzero = nonzero - np.einsum("ij->j", zeros, dtype=int)
+    return np.stack([total, filled, nonzero], axis=1)
 
 
-def _is_total(values: NDArray[np.float64], above: NDArray[np.float64], words: list[str]) -> bool:
+def _is_total(
+    values: NDArray[np.float64], above: NDArray[np.float64], peaks: NDArray[np.float64], labels: list[str]
+) -> bool:
     total, filled, nonzero = above.T
     telling = ~np.isnan(values) & (values != 0)
-    is_sum = telling & np.isclose(values, total, rtol=1e-3, atol=0)
-    if any(_TOTAL.search(word) for word in words):
-        is_mean = telling & np.isclose(values, total / np.maximum(filled, 1), rtol=1e-2, atol=0)
-        return bool(((is_sum | is_mean) & (nonzero >= 2)).sum() * 2 >= max(telling.sum(), 1))
-    return bool((is_sum & (nonzero >= 5)).sum() >= 2 and (is_sum == telling).all())
+    is_sum = telling & np.isclose(values, total, rtol=1e-3, atol=0) & (nonzero >= 2)
+    # Where signs are mixed, an ordinary cell can equal the sum by chance.
+    stands_out = is_sum & (np.abs(values) > peaks)
+    if any(map(_AVERAGE.fullmatch, labels)):
+        fits = telling & _is_rounded(values, total / np.maximum(filled, 1)) & (nonzero >= 2)
+        return bool(fits.sum() * 2 > telling.sum())
+    if any(map(_TOTAL.search, labels)) and stands_out.any():
+        fits = is_sum | _is_rounded(values, total / np.maximum(filled, 1))
+        return bool((fits & telling).sum() * 2 >= telling.sum())
+    return bool((is_sum & (nonzero >= 5)).sum() >= 2 and (is_sum == telling).all() and stands_out.sum() >= 2)
+
+
+def _is_rounded(values: NDArray[np.float64], exact: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Whether each value is the exact one to as many decimals as it has, and within a hundredth of it."""
+    decimals = np.array([len(np.format_float_positional(value).partition(".")[2]) for value in values])
+    slack = np.minimum(0.5 * 0.1**decimals, np.abs(exact) / 100)
+    return np.asarray(np.abs(values - exact) <= slack + np.abs(exact) * 1e-9)

@@ -139,25 +139,41 @@ class Head:
         raise _undecided(row)
 
     def _is_numbered(self, row: Row, below: Sequence[Row]) -> bool:
-        """Whether the row's numbers are names: years, or a data frame's 0, 1, 2."""
+        """Whether the row's numbers are names: years, or a data frame's 0, 1, 2. Wavelengths may be."""
         run = self._run(row)
-        if not run or not below or any(self._run(other) for other in below[:2]):
+        if not run or not below or any(_is_even(self._run(other)) for other in below[:2]):
             return False
-        if len(run) >= 3 and run[0] >= 1900 and run[-1] <= 2100:
+        if _is_even(run) and len(run) >= 3 and run[0] >= 1900 and run[-1] <= 2100:
             return True
         if run == list(range(len(run))):
             fractions = any("." in cell for cell in below[0].cells)
             return len(run) == _filled(row) and (len(run) >= 6 or fractions)
-        if len(run) >= 6 and run[0] >= 100:  # wavelengths, perhaps
+        if (_is_even(run) and len(run) >= 6 and run[0] >= 100) or self._is_unlike(row, run, below):
             raise _undecided(row)
         return False
 
     def _run(self, row: Row) -> list[int]:
-        """The row's numbers, if they are whole and rise in equal steps."""
+        """The row's numbers, if they are whole and rise."""
         cells = [cell for cell in row.cells if self.kind(cell) == "number"]
         run = [int(cell) for cell in cells if cell.isdecimal()]
-        steps = {after - before for before, after in pairwise(run)}
-        return run if len(run) == len(cells) and len(steps) == 1 and min(steps) > 0 else []
+        return run if len(run) == len(cells) > 1 and run == sorted(set(run)) else []
+
+    def _is_unlike(self, row: Row, run: list[int], below: Sequence[Row]) -> bool:
+        """Whether a run stands above decimals, and is too orderly or too far from them to be chance."""
+        places = [i for i, cell in enumerate(row.cells) if self.kind(cell) == "number"]
+        far = True
+        for i, first in zip(places, run, strict=True):
+            cells = [other.cells[i] for other in below if i < len(other.cells)]
+            values = [n.value(n.mark) or 0 for cell in cells if (n := as_number(cell))]
+            if len(values) < 3 or 2 * sum(cell.lstrip("-").isdecimal() for cell in cells) >= len(values):
+                return False
+            low, high = min(values), max(values)
+            far = far and abs(first - (low + high) / 2) > high - low
+        return far or len(run) >= 5 or (len(run) >= 3 and _is_even(run))
+
+
+def _is_even(run: list[int]) -> bool:
+    return len({after - before for before, after in pairwise(run)}) == 1
 
 
 def _filled(row: Row) -> int:

@@ -8,7 +8,8 @@ from typing import Any
 
 from protocol.errors import InputError
 from protocol.messages.columns import match_key
-from site_node.tables.batch import Batch, Cells, Column, Wanted, check_width, column_names, column_of
+from site_node.tables.batch import Batch, Cells, Wanted, check_width
+from site_node.tables.records import flat, record_columns
 
 
 def recognises(text: str) -> bool:
@@ -27,10 +28,7 @@ def batches(blocks: Iterator[str], wanted: Wanted) -> Iterator[Batch]:
                 records.append(record := _record(text, line))
                 keys.update(dict.fromkeys(record))
                 check_width(len(keys))
-        columns: dict[str, Column | None] = {}
-        for key, name in zip(keys, column_names(list(keys)), strict=True):
-            values = [record.get(key) for record in records]
-            columns[name] = None if wanted.skips(name) else column_of(values, wanted.as_written(name))
+        columns = record_columns(records, keys, wanted)
         if following:  # a model's column is not lacking while its key may yet appear
             unseen = wanted.known.keys() - map(match_key, keys)
             columns |= {wanted.known[key]: Cells.of([""] * len(lines)) for key in sorted(unseen)}
@@ -41,15 +39,7 @@ def _record(text: str, line: int) -> dict[str, Any]:
     try:
         record = json.loads(text)
         if isinstance(record, dict):
-            return dict(_flat(record, "")) if text.count("{") > 1 else record
+            return flat(record) if text.count("{") > 1 else record
     except (ValueError, RecursionError):
         pass
     raise InputError(f"line {line} is not a JSON object. JSON Lines has one whole object on each line.")
-
-
-def _flat(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in record.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

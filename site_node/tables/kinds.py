@@ -26,10 +26,11 @@ from site_node.tables.parsing import Marks, is_text, parse
 from site_node.tables.table import Text
 
 _PLACES = re.compile("country|region|continent|territory|market")  # NA is Namibia or North America
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,](?!000$)0+")  # 20.0, but neither 020.0 nor 20,000
 
 
 class ColumnReader:
-    """One column. A model, the user or the first batch with a value in it settles its kind."""
+    """One column. A model, the user, a census or the first batch with a value in it settles its kind."""
 
     def __init__(self, name: str, wanted: Wanted) -> None:
         key, options = match_key(name), wanted.options
@@ -39,7 +40,10 @@ class ColumnReader:
         self.is_date = False
         self.unit: str | None = None
         self.filler: InputError | None = None  # see `_judge`
-        self.decimal = options.decimal
+        self.decimal: str | None = options.decimal
+        if name in wanted.verdicts:
+            self.kind, self.is_date, mark = wanted.verdicts[name]
+            self.decimal = self.decimal or mark
         self.tokens = {match_key(token) for token in options.missing}
         numbers = [number for token in options.missing if (number := as_number(token.strip()))]
         values = [n.value(n.mark or options.decimal or ".") for n in numbers]
@@ -149,6 +153,9 @@ def _are_dates(cells: Sequence[Cell], counts: NDArray[np.intp]) -> bool:
 
 
 def _canonical(text: str) -> str:
+    """A category's one spelling. pandas writes 20 as 20.0 in a column that has a gap."""
+    if text[-1:] == "0" and (whole := _WHOLE.fullmatch(text)):
+        return whole[1]
     return text.lower() if len(text) <= 5 and text.lower() in BOOLEANS else composed(text)
 
 

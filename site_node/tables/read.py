@@ -1,12 +1,12 @@
 """Reads a file, an array or a data frame into a table.
 
 Each format's reader yields batches of untyped columns (`batch`). `kinds` makes numbers or text of them,
-the same way for every format, and `assemble` builds the tables.
+the same way for every format, and `assemble` builds the tables. `census` settles what one batch cannot.
 """
 
 import os
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import PurePath
 from typing import Any
 
@@ -17,8 +17,10 @@ from protocol.limits import MAX_MAGNITUDE
 from protocol.messages.columns import TableOptions
 from site_node.tables.arrays import array_batches, as_array, pandas_batches
 from site_node.tables.assemble import joined, tables
-from site_node.tables.batch import Batch, Wanted, column_names
+from site_node.tables.batch import Batch, CellError, Wanted, column_names
+from site_node.tables.census import may_be_numbers, verdicts
 from site_node.tables.kinds import magnitude
+from site_node.tables.records import record_batches
 from site_node.tables.table import Table
 
 _COMPRESSIONS = {".gz", ".bz2", ".xz"}
@@ -36,11 +38,27 @@ def site_name(path: str | os.PathLike[str]) -> str:
 
 
 def read_table(source: object, options: TableOptions, name: str = "table") -> Table:
-    """`source` is a path, an array, a nested list, or a pandas, polars or Arrow table.
+    """`source` is a path, an array, a list of rows or of dicts, or a pandas, polars or Arrow table.
 
     `name` stands in messages for a source that has no path.
     """
-    return joined(list(read_chunks(source, options, name)))
+    if isinstance(source, Table):
+        return source
+    wanted, name = Wanted(options), _name(source, name)
+    with _errors_named(name):
+        if isinstance(source, str | os.PathLike) and not os.path.isfile(os.path.expanduser(source)):
+            return joined(list(_tables(source, wanted, name)))  # a pipe can be read only once
+        # The first rows nearly always tell each column's kind. Where they may not, all the rows decide.
+        with suppress(CellError):
+            parts = list(_tables(source, wanted, name))
+            several, table = len(parts) > 1, joined(parts)
+            if not (several and may_be_numbers(table, wanted)):
+                return table
+            del table
+        wanted.verdicts = verdicts(
+            _batches(source, wanted) or array_batches(as_array(source), wanted), wanted
+        )
+        return joined(list(_tables(source, wanted, name)))
 
 
 def read_chunks(
@@ -50,27 +68,34 @@ def read_chunks(
     *,
     numbers: Collection[str] = (),
     texts: Collection[str] = (),
+    usual_id: str | None = None,
 ) -> Iterator[Table]:
     """The rows of `read_table`, in order, as one or more tables. A file is never held whole.
 
     `numbers` and `texts` are a model's columns. They keep their kind however few the rows, and a fault in
-    any other column is then no error. An error may come after some chunks have been yielded.
+    any other column is then no error. `usual_id` is the id column if the table has it and `options` name
+    none. Other columns take their kind from their first rows. An error may come after some chunks.
     """
     if isinstance(source, Table):
         yield source
         return
-    wanted = Wanted(options, numbers, texts)
-    if isinstance(source, str | os.PathLike):
-        name = os.fsdecode(source)
+    name = _name(source, name)
     with _errors_named(name):
-        batches = _batches(source, wanted)
-        if batches is None:
-            array = as_array(source)
-            if (table := _in_place(array, wanted, name)) is not None:
-                yield table
-                return
-            batches = array_batches(array, wanted)
-        yield from tables(batches, wanted, name)
+        yield from _tables(source, Wanted(options, numbers, texts, usual_id), name)
+
+
+def _name(source: object, otherwise: str) -> str:
+    return os.fsdecode(source) if isinstance(source, str | os.PathLike) else otherwise
+
+
+def _tables(source: object, wanted: Wanted, name: str) -> Iterable[Table]:
+    batches = _batches(source, wanted)
+    if batches is None:
+        array = as_array(source)
+        if (table := _in_place(array, wanted, name)) is not None:
+            return [table]
+        batches = array_batches(array, wanted)
+    return tables(batches, wanted, name)
 
 
 def _batches(source: Any, wanted: Wanted) -> Iterator[Batch] | None:
@@ -79,6 +104,8 @@ def _batches(source: Any, wanted: Wanted) -> Iterator[Batch] | None:
         from site_node.tables.files import file_batches
 
         return file_batches(os.path.expanduser(source), wanted)
+    if isinstance(source, list | tuple) and source and isinstance(source[0], Mapping):
+        return record_batches(source, wanted)
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(source).__mro__}
     if kinds & {("pandas", "Series"), ("polars", "Series")}:
         return _batches(source.to_frame(), wanted)

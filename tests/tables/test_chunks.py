@@ -70,7 +70,49 @@ def test_numbers_after_a_long_run_of_one_word_are_not_read_as_text(saved):
 def test_a_unit_that_changes_between_chunks_is_refused(saved):
     for first, second in (("5 kg", "5 lb"), ("5 kg", "5555"), ("5555", "555%")):
         text = "a,bbbbbbb\n" + f"1234,{first}\n" * 399 + f"1234,{second}\n" * 400  # line 401 begins a block
-        assert "line 401" in str(refusal(saved(text)))
+        with pytest.raises(InputError, match="line 401"):
+            chunks(saved(text))
+    rows = [f"1,{i} {'kg' if i < 600 else 'lb'}\n" for i in range(900)]
+    assert "line 602" in str(refusal(saved("a,b\n" + "".join(rows))))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["01", "02", "-", "X", "Y"], ["01", "02", "-", "X", "Y"]),
+        ([*map(str, range(40)), *(f"K{i}" for i in range(20))], None),
+        (["1", "2", "3", "5more"], None),
+        (["true", "false", "maybe", "never"], None),
+        (["None"] * 20 + [f"{i}.5" for i in range(20)], [None] * 20 + [i + 0.5 for i in range(20)]),
+        (["1,234", "2,500", "1,234,567"], [1234, 2500, 1234567]),
+    ],
+)
+@pytest.mark.usefixtures("each_path")
+def test_the_order_of_rows_does_not_matter(saved, cells, expected):
+    values = dict(zip(cells, expected or cells, strict=True))
+    rows = [cell for cell in cells for _ in range(1200 // len(cells))]
+    for order in (rows, rows[::-1], np.random.default_rng(0).permutation(rows).tolist()):
+        path = saved("a\tb\n" + "".join(f"1\t{cell}\n" for cell in order))
+        assert read(path)["b"] == read(pd.DataFrame({"a": 1, "b": order}))["b"] == [values[c] for c in order]
+
+
+def test_a_few_words_among_numbers_are_refused_wherever_they_stand(saved):
+    words, numbers = [f"1,{word}\n" for word in "wxyz" * 150], [f"1,{i}\n" for i in range(5000)]
+    assert "line 2, column b" in str(
+        refusal(saved("".join(["a,b\n", *words, *numbers]), "t.csv"), header=True)
+    )
+    assert "line 5002, column b" in str(refusal(saved("".join(["a,b\n", *numbers, *words]))))
+
+
+def test_a_whole_number_is_one_category_however_it_is_written(saved):
+    path = saved("k;z\n1.0;20\n2.0;20.0\n3.0;20,00\n4.0;020\n5.0;020.0\n6.0;20.000\n7.0;2.10\n")
+    expected, keys = ["20", "20", "20", "020", "020.0", "20.000", "2.10"], [f"{i}.0" for i in range(1, 8)]
+    assert read(path, text=("z",), id="k") == {"z": expected}
+    assert read([["1.0"], ["1"], ["X"], ["Y"]] * 5)["c1"][:4] == ["1", "1", "X", "Y"]
+    for options, usual in ((TableOptions(id="k"), None), (TableOptions(), "K")):
+        [table] = read_chunks(path, options, texts=["z"], usual_id=usual)
+        assert contents(table) == {"z": expected} and list(table.ids.levels) == keys
+    assert next(read_chunks(path, TableOptions(), texts=["z"], usual_id="absent")).ids is None
 
 
 def test_memory_does_not_grow_with_the_file(saved):

@@ -46,10 +46,11 @@ def as_source(form, columns, folder):
         return path
     frame = pd.DataFrame(columns)
     in_memory = {"pandas": frame, "nullable": frame.convert_dtypes(), "polars": pl.from_arrow(table)}
+    in_memory["records"] = frame.convert_dtypes().to_dict("records")
     return in_memory.get(form, table)
 
 
-FORMS = ["csv", "xlsx", "jsonl", "parquet", "pandas", "nullable", "polars", "arrow"]
+FORMS = ["csv", "xlsx", "jsonl", "parquet", "pandas", "nullable", "polars", "arrow", "records"]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -104,6 +105,7 @@ def test_arrays(tmp_path):
     [
         (np.float32([[1, 2], [3, np.inf]]), "row 1, column c2"),
         ([[10**400]], "row 0, column c1"),
+        ([{"a": 1}, [2]], "row 1 is not a dict"),
         ([[1, 2], [3]], "differ in length"),
         (np.zeros((2, 2, 2)), "3 dimensions"),
         (np.array([1j]), "complex"),
@@ -161,6 +163,16 @@ def test_excel_sheets_titles_and_errors(tmp_path):
     assert "no sheet 'West'" in str(refusal(path, sheet="West"))
 
 
+def test_a_list_of_dicts_is_read_by_key():
+    records = [{"a": 1, "in": {"x": 2}}, {"b": "w", "a": 2.5}, {"a": pd.NA, 7: np.float32(3)}]
+    assert read(records) == {
+        "a": [1, 2.5, None],
+        "in.x": [2, None, None],
+        "b": [None, "w", None],
+        "7": [None, None, 3],
+    }
+
+
 def test_json_lines(saved):
     text = '// export\n{"a": 1, "in": {"x": "2"}}\n\n{"b": "w", "a": 2.5}\n'
     assert read(saved(text)) == {"a": [1, 2.5], "in.x": [2, None], "b": [None, "w"]}
@@ -175,7 +187,7 @@ def test_slow_libraries_load_only_where_needed(saved, tmp_path):
         from site_node.tables.read import TableOptions, read_table
         for source in [[[1.0]], *sys.argv[1:]]:
             read_table(source, TableOptions())
-            print(*sorted({"pandas", "polars", "pyarrow"} & set(sys.modules)))
+            print(*sorted({"pandas", "polars", "pyarrow", "charset_normalizer"} & set(sys.modules)))
     """
     paths = [saved("a\n1\n"), saved("a,b\n" + "1,x\n?,y\n" * 40_000, "big.csv")]
     done = subprocess.run([sys.executable, "-c", script, *paths, tmp_path / "t.parquet"], capture_output=True)

@@ -4,6 +4,7 @@ import gzip
 import io
 import lzma
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -155,6 +156,36 @@ def test_a_broken_file_is_refused_with_place_and_remedy(saved, text, words):
 def test_a_last_row_that_only_resembles_a_total_is_data(saved):
     assert read(saved("firm,a\nShell,1\nBP,2\nTotal,7\n"))["a"] == [1, 2, 7]
     assert read(saved("a,b\n1,1\n2,2\n3,3\n"))["a"] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "words", [("Partial", "Total"), ("Good", "Average"), ("Mean Streets {}", "Total {}")]
+)
+def test_rows_are_not_taken_for_a_footer_by_chance(saved, words):
+    random = np.random.default_rng(0)
+    for _ in range(15):
+        labels = [word.format(i) for i, word in enumerate(random.choice(words, 30))]
+        for values in (random.normal(50, 0.3, (30, 2)).round(1), random.choice([-1, 1], (30, 2))):
+            text = "".join(f"{label},{a},{b}\n" for label, (a, b) in zip(labels, values, strict=True))
+            assert read(saved("k,a,b\n" + text))["k"] == labels
+
+
+def test_a_recurring_word_is_no_footer_even_beside_the_sum(saved):
+    assert read(saved("k,a\nTotal,1\nPartial,2\nTotal,3\n"))["a"] == [1, 2, 3]
+    assert "line 4 is the total" in str(refusal(saved("k,a\nFull,1\nPartial,2\nTotal,3\n")))
+
+
+def test_whole_rising_numbers_above_decimals_may_be_a_header(saved):
+    def file(first):
+        width = first.count(",") + 1
+        return saved(first + "\n" + "".join(",".join([f"{45 + i}.5"] * width) + "\n" for i in range(10)))
+
+    for first in ("400,410", "400,415,470", "48,50,52", "46,47,49,50,53"):
+        assert "--header or --no-header" in str(refusal(file(first)))
+        assert list(read(file(first), header=True)) == first.split(",")
+    for first in ("410,400", "400,400", "400.0,410.0", "400.5,410", "48,50", "50,999", "46,47,52"):
+        assert [column[0] for column in read(file(first)).values()] == list(map(float, first.split(",")))
+    assert read(saved("400,410\n" + "5,3\n4,4\n" * 5))["c1"][0] == 400
 
 
 def test_what_comes_late_in_a_file(saved):

@@ -1,0 +1,84 @@
+"""Judges each column by all of its rows, so that their order does not matter."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from protocol.messages.columns import match_key
+from site_node.tables.assemble import marks_of
+from site_node.tables.batch import Batch, CellError, Cells, Column, Verdict, Wanted
+from site_node.tables.cells import BOOLEANS, Cell, as_number, as_text, proven_marks
+from site_node.tables.kinds import ColumnReader
+from site_node.tables.table import Table, Text
+
+_ENOUGH = 32  # different numbers, which is more than any rule of `parsing.is_text` counts
+_SAMPLE = 200
+
+
+def may_be_numbers(table: Table, wanted: Wanted) -> bool:
+    """Whether a column that its first rows made text holds numbers too, or nothing but booleans."""
+    for name, text in table.texts.items():
+        if not wanted.as_written(name):
+            rows = range(0, len(table), len(table) // _SAMPLE + 1)
+            cells = {*text.levels[:: len(text.levels) // _SAMPLE + 1], *filter(None, map(text.cell, rows))}
+            if any(map(as_number, cells)) or cells >= BOOLEANS.keys():
+                return True
+    return False
+
+
+def verdicts(batches: Iterable[Batch], wanted: Wanted) -> dict[str, Verdict]:
+    """For the columns whose kind neither the user nor the format states."""
+    tallies: defaultdict[str, _Tally] = defaultdict(lambda: _Tally(wanted))
+    model = Batch({}, ())
+    for batch in batches:
+        model = replace(model, marks=model.marks or marks_of(batch, wanted), semicolons=batch.semicolons)
+        for name, column in batch.columns.items():
+            stated = wanted.as_written(name) or (isinstance(column, Cells) and column.is_category)
+            if column is not None and not stated and name != batch.index:
+                tallies[name].add(column)
+    return {name: tally.verdict(ColumnReader(name, wanted), model) for name, tally in tallies.items()}
+
+
+class _Tally:
+    """How many rows hold each word. A few numbers of each unit and decimal mark stand for all the others."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        self.tokens = set(map(match_key, wanted.options.missing))
+        self.rows: Counter[Cell] = Counter()
+        self.numbers: defaultdict[tuple[str, str], dict[float | None, Cell]] = defaultdict(dict)
+
+    def add(self, column: Column) -> None:
+        levels: Iterable[Cell]
+        if isinstance(column, Cells):
+            levels, counts = column.levels, np.bincount(column.codes, minlength=len(column.levels))
+        else:
+            values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+            levels, counts = (
+                values[: _ENOUGH + 1].tolist(),
+                np.append(counts[:_ENOUGH], counts[_ENOUGH:].sum()),
+            )
+        for level, count in zip(levels, counts.tolist(), strict=False):
+            if count:
+                self.rows[self._stand_in(level)] += count
+
+    def _stand_in(self, cell: Cell) -> Cell:
+        number = as_number(cell.strip() if isinstance(cell, str) else cell)
+        if not number or (self.tokens and match_key(as_text(cell)) in self.tokens):
+            return cell
+        kept = self.numbers[number.unit, number.mark]
+        if len(kept) < _ENOUGH:
+            return kept.setdefault(number.value(number.mark), cell)
+        return next(reversed(kept.values()))
+
+    def verdict(self, reader: ColumnReader, model: Batch) -> Verdict:
+        """What the reader makes of the column in one piece."""
+        codes = np.repeat(np.arange(len(self.rows), dtype=np.int32), np.fromiter(self.rows.values(), int))
+        with suppress(CellError):  # numbers with a fault, which the next reading finds in its place
+            found = reader.read(Cells(codes, list(self.rows)), replace(model, places=range(len(codes))))
+            if isinstance(found, Text):
+                return Verdict("text", found.is_date)
+        marks = proven_marks(kept.values() for kept in self.numbers.values())
+        return Verdict("number", mark=min(marks) if len(marks) == 1 else None)
