@@ -1,6 +1,7 @@
 """Coordinator half of `fit`: gather the sites' uniform models, weight them, and set the alert level."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from anomaly_math.models import diversity, levels
 from anomaly_math.models.quality import QUALITY
 from anomaly_math.models.rules import whitening_of
 from coordinator.columns import Agreement
+from coordinator.fit_fences import fences_of
 from coordinator.fit_plan import DEFAULT_ALERT_RATE, FitPlan
 from coordinator.sites import Job, Progress
 from protocol.errors import InputError
@@ -23,6 +25,7 @@ from protocol.messages.model import (
 )
 
 _ALERTS_IN_SAMPLES = 1_000  # so that sampling moves the alert rate by about 3% of itself
+_MOST_EXTRAPOLATED = 0.05  # a site's rate is left blank if it could be off by more
 
 
 class SiteSummary(Message):
@@ -36,8 +39,10 @@ class SiteSummary(Message):
     diversity: float | None = None
     weight: float | None = None
     stretch: float | None = None
-    alert_rate: float | None = None  # of its own rows, read from its histogram
+    alert_rate: float | None = None  # of its own rows, read from its histogram; None if that cannot tell
     few_alerts: bool = False  # under `min_group` rows of its sample, so that the rate is extrapolated
+    alert_rate_at_most: float | None = None  # all that is sure where it flags so few
+    rough_rate: float = 0.0  # stands for a blank rate in the total, and is too rough to show
 
 
 def federate(
@@ -49,7 +54,7 @@ def federate(
     model = _draft(agreement.space, plan, built)
 
     progress("comparing the models")
-    diversities, stretches = _compare(job, rows, model, plan)
+    diversities, stretches, height = _compare(job, rows, model, plan)
     merits = [
         None if each.quality is None else QUALITY[plan.local.quality].merit(each.quality) for each in built
     ]
@@ -58,14 +63,14 @@ def federate(
         Member(model=each.model, weight=weight, stretch=stretch)
         for each, weight, stretch in zip(built, weights, stretches, strict=True)
     )
-    model = model.model_copy(update={"members": members})
+    fences = fences_of(agreement.space, built, list(rows.values()), height)
+    model = model.model_copy(update={"members": members, "fences": fences})
 
     progress("finding the alert level")
     histograms = _histograms(job, rows, model, plan.alert_rate or DEFAULT_ALERT_RATE)
     level = levels.alert_bin(histograms, list(rows.values()), plan.alert_rate) if plan.alert_rate else 0
 
     summaries = {name: SiteSummary(site=name, rows=count) for name, count in agreement.rows.items()}
-    tail = levels.tail_length(histograms)
     for place, name in enumerate(rows):
         summaries[name] = SiteSummary(
             site=name,
@@ -76,10 +81,19 @@ def federate(
             diversity=diversities[place],
             weight=weights[place],
             stretch=stretches[place],
-            alert_rate=histograms[place].share_above(level, tail),
-            few_alerts=bool(level > histograms[place].starts[0]),
+            **_alerts(histograms[place], level),
         )
     return model.model_copy(update={"level": levels.edge(level)}), list(summaries.values())
+
+
+def _alerts(histogram: levels.Histogram, level: int) -> dict[str, Any]:
+    """What a site's histogram tells of its alerts, as fields of its summary."""
+    rate, hidden = histogram.share_above(level), histogram.hidden_share
+    if level <= histogram.starts[0] or not hidden:
+        return {"alert_rate": rate}
+    if hidden > _MOST_EXTRAPOLATED:
+        return {"rough_rate": rate, "alert_rate_at_most": hidden}
+    return {"alert_rate": rate, "few_alerts": True, "alert_rate_at_most": hidden}
 
 
 def _build_request(space: FeatureSpace, plan: FitPlan, sites: int) -> BuildModel:
@@ -92,7 +106,11 @@ def _build_request(space: FeatureSpace, plan: FitPlan, sites: int) -> BuildModel
         )
     _check_magnitudes(space)
     return BuildModel(
-        settings=plan.local, width=space.width, most_groups=groups, covariance=plan.combine == "neighbours"
+        settings=plan.local,
+        width=space.width,
+        most_groups=groups,
+        covariance=plan.combine == "neighbours",
+        minorities=plan.combine == "neighbours" and plan.local.normal_share is None,
     )
 
 
@@ -112,18 +130,21 @@ def _draft(space: FeatureSpace, plan: FitPlan, built: Sequence[LocalModel]) -> F
     """All sites' models, with equal weights."""
     covariances = [each.covariance for each in built if each.covariance is not None]
     rows = [int(each.model.counts.sum()) for each in built if each.covariance is not None]
-    members = tuple(Member(model=each.model, weight=1 / len(built)) for each in built)
+    # The largest, since a site with only a few of an uncommon value tells no step.
+    steps = np.max([np.zeros(space.width), *(each.steps for each in built if each.steps is not None)], axis=0)
     return FederatedModel(
-        space=space, members=members, combine=plan.combine, whitening=whitening_of(covariances, rows)
+        space=space,
+        members=tuple(Member(model=each.model, weight=1 / len(built)) for each in built),
+        combine=plan.combine,
+        whitening=whitening_of(covariances, rows, steps),
+        crowd=plan.alert_rate or 1.0,
     )
 
 
 def _compare(
     job: Job, rows: dict[str, int], draft: FederatedModel, plan: FitPlan
-) -> tuple[list[float | None], list[float]]:
-    """Each site's diversity and stretch."""
-    if len(rows) == 1:
-        return [None], [1.0]
+) -> tuple[list[float | None], list[float], float]:
+    """Each site's diversity and stretch, and a value that is safely above the alert level."""
     replies = job.ask(dict.fromkeys(rows, CompareModels(model=draft))).values()
     tables = np.sum([each.cells for each in replies], axis=0).reshape(-1, 2, 2)
     typical, high = np.array([(levels.edge(each.typical), levels.edge(each.high)) for each in replies]).T
@@ -131,6 +152,7 @@ def _compare(
     return (
         diversity.diversities(tables, len(rows), plan.diversity),
         stretches if plan.combine == "neighbours" else [1.0] * len(rows),
+        2 * float((high / stretches).max()),
     )
 
 
@@ -140,4 +162,5 @@ def _histograms(job: Job, rows: dict[str, int], model: FederatedModel, rate: flo
         name: CountScores(model=model, sample=max(round(min(share, 1) * count), 10_000))
         for name, count in rows.items()
     }
-    return [levels.Histogram(each.starts, each.counts, each.min_group) for each in job.ask(requests).values()]
+    replies = job.ask(requests).values()
+    return [levels.Histogram(each.starts, each.counts, each.min_group, each.excess) for each in replies]

@@ -1,8 +1,8 @@
 """A model that scores new rows: the federated model of `fit`, or the solving set of `top`."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -63,9 +63,20 @@ class Model(Tabular):
 
     @property
     def alert_rate(self) -> float | None:
-        """The share of the training rows that it flags, read from the sites' histograms."""
-        rates = [(each.alert_rate, each.rows) for each in self.sites if each.alert_rate is not None]
-        return sum(rate * rows for rate, rows in rates) / sum(rows for _, rows in rates) if rates else None
+        """The share of the training rows that it flags, estimated from the sites' histograms."""
+        return self._over_sites(lambda each: each.alert_rate or each.rough_rate) if self.sites else None
+
+    @property
+    def alert_range(self) -> tuple[float, float] | None:
+        """What that share can be, given the sites that flag too few rows to say how many."""
+        if not self.sites:
+            return None
+        sure = self._over_sites(lambda each: 0 if each.few_alerts else each.alert_rate)
+        return sure, sure + self._over_sites(lambda each: each.alert_rate_at_most)
+
+    def _over_sites(self, rate: Callable[[SiteSummary], float | None]) -> float:
+        sites = [each for each in self.sites if each.detector]
+        return sum((rate(each) or 0) * each.rows for each in sites) / sum(each.rows for each in sites)
 
     @property
     def notes(self) -> list[str]:
@@ -93,13 +104,13 @@ class Model(Tabular):
 
     def chunks(self, source: Any, given: TableOptions, name: str = "the table") -> Iterator[Table]:
         """A table's rows, a chunk at a time. The training tables' id column is used if this one has it."""
-        usual_id = [self.options.id] if self.options.id and not given.id else []
-        numbers, texts = self.column_names("number"), [*self.column_names("category"), *usual_id]
-        for chunk in read_chunks(source, self.reading_options(given), name, numbers=numbers, texts=texts):
+        needed = {"numbers": self.column_names("number"), "texts": self.column_names("category")}
+        for chunk in read_chunks(
+            source, self.reading_options(given), name, **needed, usual_id=self.options.id
+        ):
             if chunk.from_array:
                 self._check_no_extra_column(chunk)
-            ids = [text for name, text in chunk.texts.items() if match_key(name) in map(match_key, usual_id)]
-            yield replace(chunk, ids=ids[0]) if ids else chunk
+            yield chunk
 
     def _check_no_extra_column(self, array: Table) -> None:
         """An array's columns go by place, so one too many may have shifted all the others."""
@@ -119,8 +130,16 @@ class Model(Tabular):
             return f"Solving set of {len(stored.points):,} rows (k={definition.k}, {definition.weight})."
         rows, sites = sum(each.rows for each in self.sites if each.detector), len(stored.members)
         scope = f"{rows:,} rows at {sites} site{'s' * (sites != 1)}"
-        rate = f" It flags about {self.alert_rate:.2%} of them." if self.alert_rate is not None else ""
-        return f"Federated model ({stored.combine}) of {scope}.{rate}"
+        return f"Federated model ({stored.combine}) of {scope}.{self._rate_text()}"
+
+    def _rate_text(self) -> str:
+        if not self.alert_range:
+            return ""
+        low, high = self.alert_range
+        if high <= 1.5 * low:
+            return f" It flags about {self.alert_rate:.2%} of them."
+        aim = f", aiming at {self.plan.alert_rate:.2%}" if self.plan and self.plan.alert_rate else ""
+        return f" It flags from {low:.2%} to {high:.2%} of them{aim}."
 
     def __repr__(self) -> str:
         return f"<Model: {self.caption()}>"
@@ -137,7 +156,8 @@ class Model(Tabular):
             "settings": self.plan and self.plan.model_dump(mode="json"),
             "level": self.stored.level,
             "alert_rate": self.alert_rate,
-            "sites": [each.model_dump() for each in self.sites],
+            "alert_range": self.alert_range and list(self.alert_range),
+            "sites": [each.model_dump(exclude={"rough_rate"}) for each in self.sites],
             "left_out": list(self.left_out),
             "notes": self.notes,
             "columns": [role.as_dict() for role in self.agreement.roles] if self.agreement else [],

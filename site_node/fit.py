@@ -11,6 +11,7 @@ from anomaly_math.models.geometry import FARTHEST
 from anomaly_math.models.levels import Histogram, top_share_bin
 from anomaly_math.models.local import Recipe, best_model
 from anomaly_math.models.quality import QUALITY
+from anomaly_math.models.shaping import steps
 from protocol.errors import ProtocolError
 from protocol.messages.fit import (
     BuildModel,
@@ -49,6 +50,7 @@ def build_model(request: BuildModel, job: SiteJob) -> LocalModel:
         most_groups=request.most_groups,
         min_group=job.min_group,
         covariance=request.covariance and width <= MAX_WHITENED,
+        minorities=request.minorities,
     )
     best = best_model(np.clip(points, -FARTHEST, FARTHEST, out=points), recipe, seed)
     return LocalModel(
@@ -57,6 +59,7 @@ def build_model(request: BuildModel, job: SiteJob) -> LocalModel:
         left_out=len(job.table) - int(best.groups.counts.sum()),
         quality=best.quality,
         covariance=best.covariance,
+        steps=None if best.covariance is None else steps(points, job.min_group),
     )
 
 

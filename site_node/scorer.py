@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from anomaly_math.kernel import Floats, Ints
-from anomaly_math.models.rules import Neighbours, Rule, Vote
+from anomaly_math.models.rules import Fenced, Neighbours, Rule, Vote
 from anomaly_math.models.solving_set import AgainstSolvingSet
 from anomaly_math.models.uniform import Groups
 from protocol.messages.columns import FeatureSpace, Reason
 from protocol.messages.model import FederatedModel, SolvingSet
-from site_node.features import encode_rows
+from site_node.features import encode_rows, typical_point
 from site_node.reasons import reasons_for
 from site_node.sampling import take_rows
 from site_node.tables.table import Table
@@ -83,7 +83,9 @@ def rule_of(model: FederatedModel | SolvingSet) -> Rule:
     if model.combine == "vote":
         return Vote(groups_of(model), weights)
     stretches = np.array([member.stretch for member in model.members])
-    return Neighbours(groups_of(model), weights, stretches, model.whitening)
+    rule = Neighbours(groups_of(model), weights, stretches, model.whitening, model.crowd)
+    fences = model.fences
+    return Fenced(rule, typical_point(model.space), fences.reaches, fences.height) if fences else rule
 
 
 def groups_of(model: FederatedModel) -> list[Groups]:

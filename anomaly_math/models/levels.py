@@ -13,8 +13,6 @@ BINS_PER_DOUBLING = 256
 LAST_BIN = 400 * BINS_PER_DOUBLING
 
 _BELL = NormalDist()
-_TAIL_BINS = 2  # the bins under the top one, whose widths show how fast scores thin out
-_UNKNOWN_TAIL = BINS_PER_DOUBLING / 2
 
 
 def bins_of(scores: Floats) -> Ints:
@@ -30,11 +28,16 @@ def edge(bin_: int) -> float:
 
 @dataclass(frozen=True)
 class Histogram:
-    """Merged bins, highest first. Each starts in the grid bin where it reached `min_group` rows."""
+    """Merged bins, highest first. Each starts in the grid bin where it reached `min_group` rows.
+
+    The highest `min_group` scores lie `excess` grid bins above the first start, on average. Each counts for
+    two doublings at most, so that an extreme row neither shows nor throws the level far out.
+    """
 
     starts: Ints
     counts: Ints
     min_group: int
+    excess: int
 
     @classmethod
     def of(cls, scores: Floats, min_group: int) -> "Histogram":
@@ -47,42 +50,43 @@ class Histogram:
                 counts.append(waiting)
                 waiting = 0
         counts[-1] += waiting
-        return cls(np.array(starts), np.array(counts), min_group)
+        highest = bins_of(np.partition(scores, -min_group)[-min_group:])
+        excess = round(np.minimum(highest - starts[0], 2 * BINS_PER_DOUBLING).mean())
+        return cls(np.array(starts), np.array(counts), min_group, excess)
 
-    def share_above(self, bin_: int, tail: float) -> float:
+    @property
+    def hidden_share(self) -> float:
+        """At most this share lies above the grid bin in which a merged bin starts, yet inside it."""
+        return (self.min_group - 1) / int(self.counts.sum())
+
+    def share_above(self, bin_: int) -> float:
         """Exact at the start of a merged bin, and interpolated inside one.
 
-        In the open top bin, scores thin out as a bell curve does whose deviation is `tail` grid bins.
+        In the open top bin, scores thin out as the tail of a bell curve with the same `excess` does.
         """
         total, passed = int(self.counts.sum()), int((self.starts >= bin_).sum())
-        known = int(self.counts[:passed].sum()) / total
-        inside = (self.min_group - 1) / total  # at most this share lies above the start of its merged bin
+        known, inside = int(self.counts[:passed].sum()) / total, self.hidden_share
         if not inside or passed == len(self.starts):
             return known
         into = int(bin_ - self.starts[passed] - 1)
         if not passed:
-            return _BELL.cdf(_BELL.inv_cdf(inside) - into / tail)
+            return self._tail_share(into)
         room = int(self.starts[passed - 1] - self.starts[passed] - 1)
         return known + inside * (1 - into / room) if into < room else known
 
-
-def tail_length(histograms: Sequence[Histogram]) -> float:
-    """The deviation, in grid bins, of the bell curve that fits the sites' highest bins."""
-    width = deviations = 0.0
-    for each in histograms:
-        last = min(_TAIL_BINS, len(each.starts) - 1)
-        shares = np.cumsum(each.counts[: last + 1]) / (each.counts.sum() + 1)
-        width += each.starts[0] - each.starts[last]
-        deviations += _BELL.inv_cdf(shares[-1]) - _BELL.inv_cdf(shares[0])
-    return float(width / deviations) if deviations else _UNKNOWN_TAIL
+    def _tail_share(self, into: int) -> float:
+        if not self.excess:
+            return 0.0
+        start = _BELL.inv_cdf(self.hidden_share)
+        bell_excess = _BELL.pdf(start) / self.hidden_share + start  # in deviations
+        return _BELL.cdf(start - into * bell_excess / self.excess)
 
 
 def alert_bin(histograms: Sequence[Histogram], rows: Sequence[int], rate: float) -> int:
     """The lowest bin whose edge flags no more than `rate` of all rows."""
-    tail = tail_length(histograms)
 
     def few_enough(bin_: int) -> bool:
-        return bool(np.average([each.share_above(bin_, tail) for each in histograms], weights=rows) <= rate)
+        return bool(np.average([each.share_above(bin_) for each in histograms], weights=rows) <= rate)
 
     return bisect_left(range(-LAST_BIN, LAST_BIN), True, key=few_enough) - LAST_BIN
 

@@ -8,6 +8,9 @@ import numpy as np
 from anomaly_math.kernel import Floats, Ints
 from anomaly_math.models import shaping
 from anomaly_math.models.detectors import DETECTORS, NOISE, Parameters
+from anomaly_math.models.geometry import centroids_of
+from anomaly_math.models.kmeans import assign
+from anomaly_math.models.minorities import minorities
 from anomaly_math.models.quality import Index
 from anomaly_math.models.uniform import (
     Groups,
@@ -30,6 +33,7 @@ class Recipe:
     most_groups: int
     min_group: int
     covariance: bool
+    minorities: bool
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class _Trial:
     quality: float | None
     points: Floats  # the normal ones
     labels: Ints
+    trimmed: Floats
 
 
 def best_model(points: Floats, recipe: Recipe, seed: Sequence[int]) -> Local:
@@ -60,21 +65,34 @@ def best_model(points: Floats, recipe: Recipe, seed: Sequence[int]) -> Local:
         for detector in recipe.detectors
     ]
     best = max(trials, key=lambda trial: -1 if trial.quality is None else recipe.index.merit(trial.quality))
+    return _shaped(best, recipe, np.random.default_rng(seed))
+
+
+def _shaped(best: _Trial, recipe: Recipe, random: np.random.Generator) -> Local:
     kept, labels = shaping.leave_out_worst(best.points, best.labels, recipe.min_group)
-    settled, differs = shaping.settle(kept, labels, recipe.min_group)
-    groups, covariance = summarise(settled, labels), None
+    centroids, sizes = centroids_of(kept, labels, int(labels.max()) + 1)
+    most = recipe.most_groups // 4 if recipe.minorities else 0
+    members, minority = minorities(best.trimmed, centroids, most, recipe.min_group, random)
+    room = recipe.most_groups - len(np.unique(minority))
+    if len(centroids) > room:
+        labels = assign(kept, centroids[np.argsort(-sizes, kind="stable")[:room]], recipe.min_group)
+    normal_groups = int(labels.max()) + 1
+    all_labels = np.concatenate([labels, normal_groups + minority])
+    settled, differs = shaping.settle(np.concatenate([kept, members]), all_labels, recipe.min_group)
+    groups, covariance = summarise(settled, all_labels), None
     if recipe.covariance:
         residuals = kept - groups.centroids[labels]
-        covariance = shaping.covariance(residuals, len(groups.counts), differs, recipe.min_group)
+        covariance = shaping.covariance(residuals, normal_groups, differs[: len(kept)], recipe.min_group)
     return Local(best.detector, best.quality, groups, covariance)
 
 
 def _try(detector: str, points: Floats, share: float, recipe: Recipe, random: np.random.Generator) -> _Trial:
     clusters = DETECTORS[detector](points, recipe.parameters, random)
     normal = normal_rows(points, clusters, max(round(share * len(points)), 2 * recipe.min_group))
-    points, clusters = points[normal], clusters[normal]
+    points, clusters, trimmed = points[normal], clusters[normal], points[~normal]
     groups = recipe.groups or len(points) // max(_ROWS_PER_GROUP, 2 * recipe.min_group)
     groups = max(min(groups, recipe.most_groups, len(points) // recipe.min_group), 1)
     labels = split_into_groups(points, clusters, groups, recipe.min_group, random)
     only_noise = (clusters == NOISE).all()  # with no quality, it is chosen last of all
-    return _Trial(detector, None if only_noise else recipe.index.measure(points, labels), points, labels)
+    quality = None if only_noise else recipe.index.measure(points, labels)
+    return _Trial(detector, quality, points, labels, trimmed)

@@ -14,13 +14,13 @@ _STEPS = 4  # from centre to centre, before bisection is tried again
 
 def mean_distance(
     points: Floats, whitening: Floats | None, centres: Floats, masses: Floats, wanted: float
-) -> tuple[Floats, Ints]:
-    """Each point's mean distance to the nearest `wanted` of `masses`, and its nearest centre.
+) -> tuple[Floats, Ints, Floats]:
+    """Each point's mean distance to the nearest `wanted` of `masses`, its nearest centre, and that distance.
 
     `wanted` is less than all the mass. The last centre taken counts with only the mass that is still wanted.
     Points are first multiplied by `whitening`; the centres have been already.
     """
-    means, nearest = np.empty(len(points)), np.empty(len(points), np.int64)
+    means, nearest, least = np.empty(len(points)), np.empty(len(points), np.int64), np.empty(len(points))
     matrix = np.empty((0, 0)) if whitening is None else whitening
     spare = -len(masses) % 4  # `_mass_within` takes four at a time, so add copies that weigh nothing
     centres, masses = np.concatenate([centres, centres[[0] * spare]]), np.append(masses, [0.0] * spare)
@@ -29,12 +29,11 @@ def mean_distance(
     def piece(start: int, stop: int) -> None:
         tiles, distances = np.empty((2, points.shape[1], TILE)), np.empty((len(centres), TILE))
         scratch, rows = (tiles, distances, np.empty((5, TILE))), slice(start, stop)
-        _mean_distance(
-            points[rows], matrix, centres, masses, wanted, halvings, *scratch, means[rows], nearest[rows]
-        )
+        results = means[rows], nearest[rows], least[rows]
+        _mean_distance(points[rows], matrix, centres, masses, wanted, halvings, *scratch, *results)
 
     in_pieces(piece, len(points), smallest=rows_per_piece(centres.size))
-    return means, nearest
+    return means, nearest, least
 
 
 @kernel
@@ -50,6 +49,7 @@ def _mean_distance(
     lanes: Floats,
     means: Floats,
     nearest: Ints,
+    least: Floats,
 ) -> None:
     reach, high, closest, total, trial = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4]
     for first in range(0, len(points), TILE):
@@ -69,6 +69,7 @@ def _mean_distance(
         for lane in range(min(TILE, len(points) - first)):
             means[first + lane] = max(reach[lane] - total[lane] / wanted, 0.0)
             nearest[first + lane] = int(closest[lane])
+            least[first + lane] = distances[int(closest[lane]), lane]
 
 
 @step

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from anomaly_math.kernel import Floats
+from anomaly_math.kernel import Floats, Ints
+from anomaly_math.models.fences import overshoot
 from anomaly_math.models.geometry import FARTHEST, nearest_centre, product, squared_distances
 from anomaly_math.models.nearest_mass import mean_distance
 from anomaly_math.models.uniform import Groups
 
 _NEAREST_MASS = 0.1
 _SHRINKAGE = 0.05  # of the mean variance, added in every direction
-_EXCUSED = 0.9  # a row that only its site's stretch keeps from being flagged scores from here to 1
+_EXCUSED = 0.9  # a row that only a stretch or a crowd keeps from being flagged scores from here to 1
+_CROWD_FACTOR = 2  # a crowd is less mass, and so is nearer to any row. It must be this many times nearer.
 
 
 class Rule(ABC):
@@ -53,10 +55,17 @@ class Neighbours(Rule):
 
     A site's weight is its mass, shared among its centroids by their counts. No more is taken than half the
     lightest site's, so it is enough to be ordinary at one site.
+
+    A row is also excused if it is close to a `crowd` of the mass: a minority too large to be flagged whole.
     """
 
     def __init__(
-        self, models: Sequence[Groups], weights: Floats, stretches: Floats, whitening: Floats | None
+        self,
+        models: Sequence[Groups],
+        weights: Floats,
+        stretches: Floats,
+        whitening: Floats | None,
+        crowd: float,
     ) -> None:
         sizes = [len(model.counts) for model in models]
         self.whitening = whitening
@@ -65,14 +74,17 @@ class Neighbours(Rule):
         self.masses = np.repeat(weights, sizes) * np.concatenate([m.counts / m.counts.sum() for m in models])
         self.stretches = np.repeat(stretches, sizes)
         self.wanted = float(min(_NEAREST_MASS * weights.sum(), weights.min() / 2))
+        self.crowd = min(float(crowd * weights.sum()), self.wanted)
 
     def values(self, points: Floats) -> Floats:
-        return self._plain_and_stretched(points)[1]
+        _, stretched, to_crowd = self._distances(points)
+        return np.minimum(stretched, to_crowd)
 
     def scores(self, points: Floats, level: float) -> Floats:
-        """A stretch decides only whether a row is flagged. Among the rest, it keeps its high rank."""
-        plain, stretched = (each / level for each in self._plain_and_stretched(points))
-        return np.maximum(stretched, np.minimum(plain, _EXCUSED + (1 - _EXCUSED) * stretched))
+        """An excuse decides only whether a row is flagged. Among the rest, it keeps its high rank."""
+        plain, stretched, to_crowd = self._distances(points)
+        excused = np.minimum(stretched, to_crowd) / level
+        return np.maximum(excused, np.minimum(plain / level, _EXCUSED + (1 - _EXCUSED) * excused))
 
     def explain(self, points: Floats) -> tuple[Floats, Floats]:
         squares = squared_distances(self._whitened(np.clip(points, -FARTHEST, FARTHEST)), self.centres).T
@@ -80,22 +92,56 @@ class Neighbours(Rule):
         so_far = np.minimum(np.cumsum(self.masses[order], axis=1), self.wanted)
         taken = np.empty(squares.shape)
         np.put_along_axis(taken, order, np.diff(so_far, axis=1, prepend=0) / self.wanted, axis=1)
-        usual = product(taken, self.centroids)
+        _, stretched, to_crowd = self._distances(points)
+        in_minority = (to_crowd < stretched)[:, None]
+        usual = np.where(in_minority, self.centroids[order[:, 0]], product(taken, self.centroids))
         return usual, blame(points, usual, self.whitening)
 
     def _whitened(self, points: Floats) -> Floats:
         return points if self.whitening is None else product(points, self.whitening)
 
-    def _plain_and_stretched(self, points: Floats) -> tuple[Floats, Floats]:
-        distances, nearest = mean_distance(points, self.whitening, self.centres, self.masses, self.wanted)
-        return distances, distances / self.stretches[nearest]
+    def _distances(self, points: Floats) -> tuple[Floats, Floats, Floats]:
+        """Plain; over the stretch; and to a crowd, by way of the nearest centre."""
+        plain, nearest, least = mean_distance(points, self.whitening, self.centres, self.masses, self.wanted)
+        onward, used = np.empty(len(self.centres)), np.flatnonzero(np.bincount(nearest))
+        onward[used] = mean_distance(self.centres[used], None, self.centres, self.masses, self.crowd)[0]
+        return plain, plain / self.stretches[nearest], _CROWD_FACTOR * (least + onward[nearest])
 
 
-def whitening_of(covariances: Sequence[Floats], rows: Sequence[int]) -> Floats | None:
-    """The matrix that evens out the pooled covariance. None if there is none, or nothing varies."""
+class Fenced(Rule):
+    """Another rule, but a cell just past its fence has the value `height` at least, and more farther out."""
+
+    def __init__(self, rule: Rule, means: Floats, reaches: Floats, height: float) -> None:
+        self.rule, self.means, self.reaches, self.height = rule, means, reaches, height
+
+    def values(self, points: Floats) -> Floats:
+        return np.maximum(self.rule.values(points), self._worst_cells(points)[0])
+
+    def scores(self, points: Floats, level: float) -> Floats:
+        return np.maximum(self.rule.scores(points, level), self._worst_cells(points)[0] / level)
+
+    def explain(self, points: Floats) -> tuple[Floats, Floats]:
+        (usual, blames), (values, features) = self.rule.explain(points), self._worst_cells(points)
+        rows = np.flatnonzero(values > self.rule.values(points))
+        blames[rows] = 0
+        blames[rows, features[rows]] = 1
+        return usual, blames
+
+    def _worst_cells(self, points: Floats) -> tuple[Floats, Ints]:
+        beyond, features = overshoot(points, self.means, self.reaches)
+        return self.height * np.minimum(beyond, FARTHEST), features
+
+
+def whitening_of(covariances: Sequence[Floats], rows: Sequence[int], steps: Floats) -> Floats | None:
+    """The matrix that evens out the pooled covariance. None if there is none, or nothing varies.
+
+    A flag is constant within groups, so whitening would make its step outweigh any error. A feature that
+    moves in `steps` therefore has at least the variance of rounding to them.
+    """
     if not covariances:
         return None
     pooled = np.average(covariances, axis=0, weights=rows)
+    np.fill_diagonal(pooled, np.maximum(pooled.diagonal(), steps**2 / 12))
     largest = np.abs(pooled).max()
     if not largest:
         return None

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self, get_args
 import numpy as np
 from pydantic import Field, model_validator
 
-from protocol.messages.base import Count, Disclosure, Integers, Matrix, Message, Reply, Request
+from protocol.messages.base import Count, Disclosure, Integers, Matrix, Message, Reply, Request, Vector
 from protocol.messages.model import (
     MAX_COORDINATE,
     MAX_GROUPS,
@@ -45,7 +45,8 @@ class LocalModel(Reply):
     model: UniformModel
     left_out: Count
     quality: Annotated[float, Field(ge=-1, le=MAX_COORDINATE)] | None  # None where the index is undefined
-    covariance: Matrix | None  # within groups, over exactly the groups' rows
+    covariance: Matrix | None  # within the groups, but for those of minorities
+    steps: Vector | None  # of each feature that is mostly one value, else 0. Sent with a covariance.
 
     def disclosure(self) -> Disclosure:
         return Disclosure(counts=(*self.model.counts.tolist(), self.left_out))
@@ -57,6 +58,7 @@ class BuildModel(Request[LocalModel]):
     width: Count  # of the adopted feature space
     most_groups: Annotated[int, Field(ge=1, le=MAX_GROUPS)] = 32
     covariance: bool  # whether the scoring rule has a use for one
+    minorities: bool = False  # whether tight groups of trimmed rows are wanted too
 
     def check(self, reply: LocalModel) -> None:
         check_models((reply.model,), self.width)
@@ -71,6 +73,10 @@ class BuildModel(Request[LocalModel]):
                 raise ValueError("sent a covariance of the wrong shape")
             if (matrix.diagonal() < 0).any() or abs(matrix).max() > MAX_COORDINATE**2.5:
                 raise ValueError("sent a covariance out of range")
+        if (steps := reply.steps) is not None and (
+            len(steps) != self.width or not ((steps >= 0) & (steps <= 4 * MAX_COORDINATE)).all()
+        ):
+            raise ValueError("sent steps out of shape or range")
 
 
 class Comparison(Reply):
@@ -110,6 +116,7 @@ class ScoreHistogram(Reply):
     starts: Integers
     counts: Integers
     min_group: Annotated[int, Field(ge=1, lt=1 << 40)]
+    excess: Annotated[int, Field(ge=0, le=512)]  # of the highest `min_group` over the first start: mean bins
     left_out: Count  # rows not in the sample
 
     @model_validator(mode="after")

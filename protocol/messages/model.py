@@ -53,6 +53,13 @@ class Member(Message):
     stretch: Annotated[float, Field(ge=1, le=1e9)] = 1.0
 
 
+class Fences(Message):
+    """A cell beyond its feature's reach from the mean has at least the value `height`. Reach 0 is none."""
+
+    reaches: Vector
+    height: Annotated[float, Field(gt=0, le=MAX_COORDINATE**2)]
+
+
 class FederatedModel(Message):
     """The knowledge base of Zhou et al. A row scores its value under the rule `combine`, over `level`."""
 
@@ -61,6 +68,8 @@ class FederatedModel(Message):
     members: Annotated[tuple[Member, ...], Field(min_length=1, max_length=MAX_MODEL_SITES)]
     combine: Combine
     whitening: Matrix | None = None  # `neighbours` measures distances between points times this
+    crowd: Annotated[float, Field(ge=1e-9, le=1)] = 1.0  # `neighbours` excuses a minority with this much mass
+    fences: Fences | None = None
     level: Positive = 1.0
 
     @model_validator(mode="after")
@@ -71,6 +80,8 @@ class FederatedModel(Message):
             self.whitening.shape != (width, width) or width > MAX_WHITENED or abs(self.whitening).max() > 1e6
         ):
             raise ValueError("the whitening matrix is out of shape or range")
+        if self.fences and len(self.fences.reaches) != width:
+            raise ValueError("the fences do not match the features")
         return self
 
 

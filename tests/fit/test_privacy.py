@@ -177,3 +177,22 @@ def test_taming_replaces_a_few_odd_rows_but_not_min_group_of_them():
     common, odd = [[0, 5]] * 30 + [[5, 0]] * 20, [[1 + i / 10, 2] for i in range(10)]
     assert tamed(common + odd[:9]).tolist() == common + [[0, 5]] * 9
     assert tamed(common + odd).tolist() == common + odd
+
+
+@pytest.mark.parametrize(("others", "step"), [(9, 0), (10, 8)])
+def test_a_step_needs_min_group_cells_and_is_rounded(others, step):
+    rows = np.random.default_rng(0).normal(size=(500, 2))
+    rows[:, 1] = 0
+    rows[:others, 1] = np.linspace(7, 9.3, others)
+    assert overheard(rows)[1]["LocalModel"]["steps"].tolist() == [0, step]
+
+
+@pytest.mark.parametrize("size", [9, 10, 11, 40])
+def test_a_minority_has_a_group_only_with_min_group_rows(size):
+    rows = np.random.default_rng(size).normal(5, 1, (1_000, 4))
+    rows[:size] += 20
+    _, messages = overheard(rows)
+    model, (left_out, total) = messages["LocalModel"]["model"], remainder(messages)
+    assert (model["centroids"].max() > 20) == (size >= MIN_GROUP)
+    assert min(model["counts"].min(), left_out) >= MIN_GROUP
+    assert not near_any([*model["centroids"], total], rows)

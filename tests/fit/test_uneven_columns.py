@@ -1,0 +1,125 @@
+"""Flags, sparse counts, heavy tails and minorities must not hide gross errors or upset the alert rate."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import farflung
+
+
+def flags(random, count, *shares):
+    return random.random((count, len(shares))) < shares
+
+
+# Each gives more columns, to stand beside three normal ones.
+KINDS = {
+    "a 4% flag": lambda r, n: flags(r, n, 0.04),
+    "a 2% flag": lambda r, n: flags(r, n, 0.02),
+    "a 1% flag": lambda r, n: flags(r, n, 0.01),
+    "many flags": lambda r, n: flags(r, n, 0.005, 0.01, 0.01, 0.02, 0.02, 0.03, 0.04, 0.05, 0.08, 0.15),
+    "sparse counts": lambda r, n: flags(r, n, 0.03, 0.06, 0.1) * (1 + r.poisson(2, (n, 3))),
+    "sparse amounts": lambda r, n: flags(r, n, 0.03, 0.06) * r.lognormal(5, 1, (n, 2)),
+    "log-normal tails": lambda r, n: r.lognormal(0, 1.5, (n, 3)),
+    "many tails": lambda r, n: r.lognormal(0, 1.5, (n, 10)),
+    "amounts too sparse for a site to tell": lambda r, n: (
+        flags(r, n, *[0.008] * 5) * r.lognormal(5, 1, (n, 5))
+    ),
+    "three minorities": lambda r, n: r.normal(size=(n, 3)) + 30 * flags(r, n, 0.02, 0.02, 0.02),
+    "power-law tails": lambda r, n: r.standard_t(2, (n, 3)),
+    "a minority in one column": lambda r, n: r.normal(size=(n, 1)) + 40 * flags(r, n, 0.03),
+    "a minority in several": lambda r, n: r.normal(size=(n, 3)) + 10 * flags(r, n, 0.05),
+}
+
+
+def printed_range(model):
+    """The rates that the caption allows. "About" allows a quarter either way."""
+    rates = [float(text) / 100 for text in re.findall(r"([\d.]+)%", model.caption())]
+    return (0.75 * rates[0], 1.25 * rates[0]) if "about" in model.caption() else rates[:2]
+
+
+@pytest.mark.parametrize(("count", "sites"), [(2_000, 1), (2_000, 4), (20_000, 4)])
+@pytest.mark.parametrize("kind", KINDS)
+def test_gross_errors_and_about_the_alert_rate_are_flagged(kind, count, sites):
+    random = np.random.default_rng(0)
+    rows = np.column_stack([random.normal(size=(count, 3)), KINDS[kind](random, count)])
+    model = farflung.fit(np.split(rows, sites))
+    wrong = rows[:300].copy()
+    wrong[np.arange(300), np.arange(300) % 3] = random.choice([-14, 14], 300)
+    assert (model.score(wrong) > 1).all()
+    rate, (low, high) = np.mean(model.score(rows) > 1), printed_range(model)
+    if count // sites < 1_000:  # a site's share of the alerts is under min_group, so it is extrapolated
+        assert 0.005 <= rate <= 0.02
+    else:
+        assert rate == pytest.approx(0.01, rel=0.1)
+    assert low <= rate <= high
+
+
+def test_a_flag_that_only_one_site_has_enough_of():
+    random = np.random.default_rng(0)
+    sites = [np.c_[random.normal(size=(250, 3)), flags(random, 250, share)] for share in [0.1] + [0.015] * 15]
+    assert farflung.fit(sites).score([[8, 0, 0, 0]]) > 1
+
+
+def test_a_wrong_height_outscores_every_row_with_an_uncommon_flag():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal([170, 75, 50], [10, 12, 15], (5_000, 3)), columns=["cm", "kg", "age"])
+    table["died"] = random.random(5_000) < 0.01
+    table.loc[7, "cm"] = 26
+    scores = farflung.fit([table[:2_500], table[2_500:]]).score(table)
+    assert scores.argmax() == 7
+    assert table.died[scores > 1].mean() < 0.5
+
+
+def test_a_cell_beyond_its_fence_is_the_reason():
+    random = np.random.default_rng(0)
+    model = farflung.fit(np.c_[random.normal(size=5_000), KINDS["many tails"](random, 5_000)])
+    assert (model.stored.fences.reaches > 0).tolist() == [True] + [False] * 10
+    (found,) = farflung.score(model, np.array([[-11, 60, *[1] * 9]])).worst
+    assert [reason.column for reason in found.reasons] == ["c1"]
+
+
+def test_one_sites_wild_rows_do_not_make_the_fences_steep():
+    random = np.random.default_rng(0)
+    sites = random.exponential(size=(4, 3_000, 6))
+    sites[..., 5] = sites[..., 4] + random.normal(0, 0.1, (4, 3_000))
+    sites[0, :40, 0] = random.uniform(30, 300, 40)
+    assert farflung.fit(list(sites)).score([[1, 1, 1, 1, 3.5, 0]]) > 1  # it only breaks the correlation
+
+
+def with_minority(share):
+    random = np.random.default_rng(0)
+    minority = flags(random, 12_000, share)[:, 0]
+    return random.normal(size=(12_000, 4)) + np.outer(minority, [0, 20, 20, 20]), minority
+
+
+def test_a_minority_is_spared_but_ranks_high_and_its_errors_are_named():
+    rows, minority = with_minority(0.04)
+    model = farflung.fit(np.split(rows, 3))
+    scores = model.score(rows)
+    assert np.mean(scores[minority] > 1) < 0.25
+    assert scores[minority].min() > 0.9
+    (found,) = farflung.score(model, np.array([[6, 20, 20, 20]])).worst
+    assert found.reasons[0].column == "c1"
+
+
+@pytest.mark.parametrize(("share", "rate"), [(0.005, 0.01), (0.03, 0.05)])
+def test_a_clump_that_the_alert_rate_has_room_for_is_flagged(share, rate):
+    rows, clump = with_minority(share)
+    assert (farflung.fit(np.split(rows, 3), alert_rate=rate).score(rows[clump]) > 1).all()
+
+
+def test_minorities_keep_within_the_groups_asked_for():
+    model = farflung.fit(with_minority(0.04)[0], groups=8).stored.members[0].model
+    assert len(model.counts) <= 8
+    assert model.centroids[:, 1].max() > 4
+
+
+def test_a_tiny_site_has_no_alert_rate():
+    rows = np.random.default_rng(0).normal(size=(5_012, 3))
+    model = farflung.fit({"big": rows[12:], "tiny": rows[:12]})
+    assert [record["alert_rate"] for record in model.records()] == [pytest.approx(0.01, rel=0.2), None]
+    assert model.alert_rate == pytest.approx(np.mean(model.score(rows) > 1), rel=0.2)
+    alone = farflung.fit(rows[:100])
+    assert alone.caption().endswith("It flags from 0.00% to 9.00% of them, aiming at 1.00%.")
