@@ -51,12 +51,12 @@ def covariance(residuals: Floats, groups: int, differs: NDArray[np.bool_], min_g
 
 
 def steps(points: Floats, min_group: int) -> Floats:
-    """For a feature that is mostly one value, such as a flag, how far its other cells are from that. Else 0.
+    """For a feature with one value in three rows of four, how far its other cells are from that. Else 0.
 
     It is a mean of `min_group` cells or more, rounded to a quarter of a doubling so that sums tell nothing.
     """
     gaps = np.abs(points - np.partition(points, len(points) // 2, axis=0)[len(points) // 2])
     others = np.count_nonzero(gaps, axis=0)
-    stepped = (others >= min_group) & (others <= len(points) / 2)
+    stepped = (others >= min_group) & (others <= len(points) / 4)
     means = np.where(stepped, gaps.sum(axis=0) / np.maximum(others, 1), 1)
     return np.where(stepped, 2 ** (np.round(4 * np.log2(means)) / 4), 0.0)

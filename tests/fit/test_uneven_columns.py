@@ -19,6 +19,7 @@ KINDS = {
     "a 2% flag": lambda r, n: flags(r, n, 0.02),
     "a 1% flag": lambda r, n: flags(r, n, 0.01),
     "many flags": lambda r, n: flags(r, n, 0.005, 0.01, 0.01, 0.02, 0.02, 0.03, 0.04, 0.05, 0.08, 0.15),
+    "common flags": lambda r, n: flags(r, n, 0.04, 0.26, 0.3, 0.35, 0.5),
     "sparse counts": lambda r, n: flags(r, n, 0.03, 0.06, 0.1) * (1 + r.poisson(2, (n, 3))),
     "sparse amounts": lambda r, n: flags(r, n, 0.03, 0.06) * r.lognormal(5, 1, (n, 2)),
     "log-normal tails": lambda r, n: r.lognormal(0, 1.5, (n, 3)),
