@@ -6,6 +6,7 @@ floor to make an offer, the floor is lowered and more rows are tracked.
 """
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +16,26 @@ from anomaly_math.neighbours import new_lists, tighten
 from anomaly_math.ranking import NO_CUTOFF, Cutoff, best
 from anomaly_math.screen import new_goal, screen
 
-_LOOK_AHEAD = 16  # lowering the floor costs a pass over all rows, so later passes prepare several offers
+_LOOK_AHEAD = 128  # lowering the floor costs a pass over all rows, so later passes prepare many offers
+_STEP = 0.5  # of the way from the lower bound up to the last floor
 _STAGE_GROWTH = 6
 _SMALLEST_BATCH = 256
 _LIST_CELLS = 1 << 21  # neighbour lists that are computed at once
+
+
+class _Tracked(NamedTuple):
+    """Rows with their bounds. `slots` says where their lists are, so that dropping rows moves no list."""
+
+    positions: Ints
+    keys: Ints
+    weights: Floats
+    slots: Ints
+
+    def take(self, which: Any) -> "_Tracked":
+        return _Tracked(*(each[which] for each in self))
+
+    def passing(self, cutoff: Cutoff) -> "_Tracked":
+        return self.take(np.flatnonzero(cutoff.passed_by(self.weights, self.keys)))
 
 
 class Bounds:
@@ -28,104 +45,94 @@ class Bounds:
         self.blocks, self.keys, self.k, self.weight = blocks, keys, k, weight
         self.own_rows = own_rows
         self.pairs = 0
-        rows = len(keys)
-        self._untracked = np.full(rows, np.inf if own_rows else -np.inf)  # -inf: tracked, sent or retired
+        self._untracked = np.full(
+            len(keys), np.inf if own_rows else -np.inf
+        )  # -inf: tracked, sent or retired
         self._floor = Cutoff(np.inf, -1) if own_rows else NO_CUTOFF
         self._lower_bound = NO_CUTOFF
         self._taper = 1 / blocks.points.shape[1]
         self._seen: list[Floats] = []
-        self._positions = np.arange(0 if own_rows else rows)
-        self._weights = np.full(len(self._positions), np.inf)
-        self._slots = np.arange(len(self._positions))
-        self._lists = new_lists(len(self._positions), k)
+        self._tracked, self._lists = self._unbounded(np.arange(0 if own_rows else len(keys)))
 
     def learn(self, candidates: Floats, lower_bound: Cutoff) -> None:
         """Tighten the tracked rows by points that they have not met, and retire those under the bound."""
         self._lower_bound = lower_bound
-        self._retire()
-        if not len(candidates):
-            return
-        if self._floor.above(lower_bound):
-            self._seen.append(candidates)
-        self._weights = self._tighten(build_blocks(candidates), self._positions, self._lists, self._slots)
-        self._retire()
+        self._tracked = self._tracked.passing(lower_bound)
+        if len(candidates):
+            if self._floor.above(lower_bound):
+                self._seen.append(candidates)
+            self._tracked = self._tightened(self._tracked, self._lists, build_blocks(candidates)).passing(
+                lower_bound
+            )
 
     def offer(self, count: int, seed: int) -> tuple[Ints, Floats]:
         """The keys and bounds of the `count` best active rows."""
-        above_floor = self._floor.passed_by(self._weights, self._keys(self._positions)).sum()
-        if above_floor < count and self._floor.above(self._lower_bound):
+        while self._floor.above(self._lower_bound) and len(self._tracked.passing(self._floor).keys) < count:
             self._track_more(count * (_LOOK_AHEAD if self._floor.weight < np.inf else 1))
-        keys = self._keys(self._positions)
-        chosen = best(self._weights, keys, count, seed)
-        return keys[chosen], self._weights[chosen]
+        chosen = best(self._tracked.weights, self._tracked.keys, count, seed)
+        return self._tracked.keys[chosen], self._tracked.weights[chosen]
 
     def active(self) -> int:
         """Rows that could still be outliers, as far as is known."""
-        if not self._floor.above(self._lower_bound):
-            return len(self._positions)
-        return len(self._positions) + int((self._untracked >= self._lower_bound.weight).sum())
+        unsettled = self._floor.above(self._lower_bound)
+        untracked = np.count_nonzero(self._untracked >= self._lower_bound.weight) if unsettled else 0
+        return len(self._tracked.keys) + int(untracked)
 
     def send(self, keys: Ints) -> tuple[Floats, Floats]:
         """Give up tracked rows as candidates. Returns their points and k-th distances."""
-        tracked = self._keys(self._positions)
-        leaving = np.flatnonzero(np.isin(tracked, keys))
-        leaving = leaving[np.argsort(tracked[leaving])][np.argsort(np.argsort(keys))]
-        points = self.blocks.points[self.blocks.order[self._positions[leaving]]]
-        reaches = self._lists[self._slots[leaving], -1]
-        self._keep(np.delete(np.arange(len(tracked)), leaving))
-        return points, reaches
+        leaving = np.isin(self._tracked.keys, keys)
+        sent, self._tracked = self._tracked.take(leaving), self._tracked.take(np.flatnonzero(~leaving))
+        sent = sent.take(np.argsort(sent.keys)[np.argsort(np.argsort(keys))])
+        return self.blocks.points[self.blocks.order[sent.positions]], self._lists[sent.slots, -1]
 
-    def _keys(self, positions: Ints) -> Ints:
-        return self.keys[self.blocks.order[positions]]
+    def _unbounded(self, positions: Ints) -> tuple[_Tracked, Floats]:
+        count, keys = len(positions), self.keys[self.blocks.order[positions]]
+        return _Tracked(positions, keys, np.full(count, np.inf), np.arange(count)), new_lists(count, self.k)
 
-    def _keep(self, places: Ints) -> None:
-        self._positions, self._weights = self._positions[places], self._weights[places]
-        self._slots = self._slots[places]
-
-    def _retire(self) -> None:
-        self._keep(np.flatnonzero(self._lower_bound.passed_by(self._weights, self._keys(self._positions))))
-
-    def _tighten(
-        self, blocks: Blocks, positions: Ints, lists: Floats, slots: Ints | None = None, floor: float = -1.0
-    ) -> Floats:
-        rows = self.blocks.order[positions]
+    def _tightened(self, tracked: _Tracked, lists: Floats, source: Blocks) -> _Tracked:
+        if not len(source.order):
+            return tracked
+        rows = self.blocks.order[tracked.positions]
         weights, pairs = tighten(
-            blocks,
-            self.blocks.points[rows],
+            source,
+            self.blocks.points.take(rows, axis=0),
             lists,
-            slots=slots,
-            skip=rows if blocks is self.blocks else None,
+            slots=tracked.slots,
+            skip=rows if source is self.blocks else None,
             weight=self.weight,
-            floor=max(floor, self._lower_bound.weight),
+            floor=self._lower_bound.weight,
         )
         self.pairs += pairs
-        return weights
+        return tracked._replace(weights=weights)
 
     def _track_more(self, count: int) -> None:
-        """Track at least the `count` best untracked rows, and put the floor just under them."""
-        self._floor = self._lower_bound
+        """Lower the floor by a step, but not past the `count` best untracked rows."""
+        self._floor = self._next_floor()
         seen = build_blocks(np.concatenate([self.blocks.points[:0], *self._seen]))
-        positions, weights, lists = np.empty(0, np.int64), np.empty(0), new_lists(0, self.k)
-        for batch in self._unscreened(count, seen):
-            batch_lists = new_lists(len(batch), self.k)
+        found = [self._unbounded(np.empty(0, np.int64))]
+        for positions in self._unscreened(count, seen):
+            batch, lists = self._unbounded(positions)
             for source in (self.blocks, seen):
-                batch_weights = self._tighten(source, batch, batch_lists, floor=self._floor.weight)
-                self._untracked[batch] = batch_weights
-                self._learn_taper(batch_lists)
-                passed = self._floor.passed_by(batch_weights, self._keys(batch))
-                batch, batch_weights, batch_lists = batch[passed], batch_weights[passed], batch_lists[passed]
-            positions, weights = np.append(positions, batch), np.append(weights, batch_weights)
-            lists = np.concatenate([lists, batch_lists])
-            if len(positions) >= count:
-                kept = best(weights, self._keys(positions), 4 * count)  # spare ones save work later
-                last = kept[count - 1]
-                self._floor = Cutoff(weights[last], int(self._keys(positions)[last]) + 1)
-                positions, weights, lists = positions[kept], weights[kept], lists[kept]
-        self._untracked[positions] = -np.inf
-        positions = np.append(self._positions, positions)
-        order = np.argsort(positions)  # rows in tree order share the cache
-        self._positions, self._weights = positions[order], np.append(self._weights, weights)[order]
-        self._lists, self._slots = np.concatenate([self._lists[self._slots], lists]), order
+                batch = self._tightened(batch, lists, source)
+                self._untracked[batch.positions] = batch.weights
+                self._learn_taper(lists)
+                batch = batch.passing(self._lower_bound)
+            found.append((batch, lists))
+            if sum(len(each.keys) for each, _ in found) >= count:
+                tracked, lists = _joined(found)
+                kept = tracked.take(best(tracked.weights, tracked.keys, 4 * count))  # spares save work later
+                last = Cutoff(kept.weights[count - 1], int(kept.keys[count - 1]) + 1)
+                self._floor, found = last if last.above(self._floor) else self._floor, [(kept, lists)]
+        tracked, self._lists = _joined([(self._tracked, self._lists), *found])
+        self._tracked = tracked.take(np.argsort(tracked.positions))  # rows in tree order share the cache
+        self._untracked[tracked.positions] = -np.inf
+
+    def _next_floor(self) -> Cutoff:
+        """Rows near the lower bound can wait: by their turn, the candidates often let the screen clear them."""
+        floor, lowest = self._floor.weight, self._lower_bound.weight
+        if 0 < lowest * 1.03 < floor < np.inf:
+            return Cutoff(lowest + _STEP * (min(floor, 1.5 * lowest) - lowest), -1)
+        return self._lower_bound
 
     def _unscreened(self, count: int, seen: Blocks) -> Iterator[Ints]:
         """Batches of untracked rows that the screen cannot put under the floor, which rises between them."""
@@ -150,6 +157,12 @@ class Bounds:
         if usable.sum() >= 8:
             tapers = np.sort(lists[:256, -1][usable] / means[usable] - 1)
             self._taper = float(tapers[len(tapers) // 2])
+
+
+def _joined(parts: list[tuple[_Tracked, Floats]]) -> tuple[_Tracked, Floats]:
+    tracked = _Tracked(*map(np.concatenate, zip(*(each for each, _ in parts), strict=True)))
+    lists = np.concatenate([lists[each.slots] for each, lists in parts])
+    return tracked._replace(slots=np.arange(len(lists))), lists
 
 
 def _likely_first(positions: Ints, sparseness: Floats, count: int) -> list[Ints]:

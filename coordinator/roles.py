@@ -26,11 +26,14 @@ class ColumnRole:
     note: str = ""
     missing: int = 0
     more_missing: bool = False  # some site said only "few"
+    fewer_missing: bool = False  # in `fit`, a site with too few values says that it has none
     advice: str = ""
     column: NumberColumn | CategoryColumn | None = None
 
     @property
     def missing_text(self) -> str:
+        if self.fewer_missing:
+            return f"{'about' if self.more_missing else 'up to'} {self.missing:,}"
         if self.more_missing:
             return f"over {self.missing:,}" if self.missing else "a few"
         return f"{self.missing:,}"
@@ -40,18 +43,18 @@ class ColumnRole:
 
 
 def decide_roles(
-    summaries: dict[str, BySite], descriptions: dict[str, Description], scale: Scale
+    summaries: dict[str, BySite], descriptions: dict[str, Description], scale: Scale, exact: bool
 ) -> list[ColumnRole]:
     rows = {site: each.rows for site, each in descriptions.items()}
-    roles = [_role(by_site, rows, scale) for by_site in summaries.values()]
+    roles = [_role(by_site, rows, scale, exact) for by_site in summaries.values()]
     if len(roles) == 1 and not roles[0].column:  # a table's only column is what its user wants measured
         (by_site,) = summaries.values()
         if all(each.kind == "number" for each in by_site.values()):
-            return [_number(roles[0].name, by_site, rows, scale)]
+            return [_number(roles[0].name, by_site, rows, scale, exact)]
     return roles
 
 
-def _role(by_site: BySite, rows: dict[str, int], scale: Scale) -> ColumnRole:
+def _role(by_site: BySite, rows: dict[str, int], scale: Scale, exact: bool) -> ColumnRole:
     name = next(iter(by_site.values())).name
     kinds = {each.kind: site for site, each in by_site.items() if each.kind != "empty"}
     looks: Counter[str | None] = Counter()
@@ -72,14 +75,14 @@ def _role(by_site: BySite, rows: dict[str, int], scale: Scale) -> ColumnRole:
         return ColumnRole(name, "label", "dates or times")
     if "text" in kinds:
         return _category(name, by_site, rows)
-    role = _number(name, by_site, rows, scale)
+    role = _number(name, by_site, rows, scale, exact)
     if looks[None] < looks.total() / 2:
         advice = f"Column {name!r} is measured, but its whole numbers nearly all differ."
         return replace(role, advice=f"{advice} If it is an id, pass --id or --ignore.")
     return role
 
 
-def _number(name: str, by_site: BySite, rows: dict[str, int], scale: Scale) -> ColumnRole:
+def _number(name: str, by_site: BySite, rows: dict[str, int], scale: Scale, exact: bool) -> ColumnRole:
     parts = np.array([[each.count, each.mean, each.deviation] for each in by_site.values()])
     _, mean, deviation = (float(each[0]) for each in pooled(Moments(*parts.T[:, :, None])))
     if deviation:
@@ -88,7 +91,10 @@ def _number(name: str, by_site: BySite, rows: dict[str, int], scale: Scale) -> C
     centre, unit = (mean, deviation or 1.0) if scale == "standard" else (0.0, 1.0)
     column = NumberColumn(name=name, mean=mean, deviation=deviation, centre=centre, scale=unit)
     missing = [rows[site] - each.count or each.missing for site, each in by_site.items()]
-    return ColumnRole(name, "number", "" if deviation else "constant", *_total(missing), column=column)
+    withheld = not exact and not all(each.count for each in by_site.values())
+    return ColumnRole(
+        name, "number", "" if deviation else "constant", *_total(missing), withheld, column=column
+    )
 
 
 def _category(name: str, by_site: BySite, rows: dict[str, int]) -> ColumnRole:

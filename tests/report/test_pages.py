@@ -53,7 +53,7 @@ def test_embedded_results_say_that_one_owner_held_the_rows(read, results):
 def test_a_search_cut_short_says_so_first(read):
     text = read(farflung.top(normal(2_000, 8), method="published", max_rounds=2))
     assert text.startswith("farflung top Not exact:")
-    assert text.index("stopped at its limit") < text.index("Worklist") < text.index("Lower bound")
+    assert text.index("The search stopped after round") < text.index("Worklist") < text.index("Lower bound")
     assert "Exact" not in text
 
 
