@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar, cast
 
 import numba
@@ -45,6 +46,20 @@ def read_only(array: Floats) -> Floats:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def skip_blas() -> None:
+    """Spare a short process a fifth of a second, at the cost of BLAS in Numba's `convolve`.
+
+    Before its first kernel, Numba imports all of scipy.linalg to see whether it is there.
+    """
+    probed = "scipy.linalg.cython_blas"
+    if probed not in sys.modules:
+        sys.modules[probed] = None  # type: ignore[assignment]
+        try:
+            import_module("numba.np.arraymath")
+        finally:
+            del sys.modules[probed]
 
 
 def core_count() -> int:

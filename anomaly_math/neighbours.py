@@ -59,7 +59,8 @@ def tighten_by_all_pairs(
     points: Floats, queries: Floats, lists: Floats, *, skip: Ints, rows: Ints = _NO_ROWS
 ) -> int:
     """As `tighten`, by the nested loop. Returns the pairs compared."""
-    in_pieces(compare_all, len(queries), points, Queries(queries, skip, lists, np.arange(len(queries)), rows))
+    asked = Queries(queries, skip, lists, np.arange(len(queries)), rows)
+    in_pieces(compare_all, len(queries), points, asked, smallest=1 + (1 << 18) // (points.size + 1))
     return len(queries) * len(points)
 
 

@@ -33,7 +33,8 @@ def best(weights: Floats, keys: Ints, count: int, seed: int = 0) -> Ints:
     if len(weights) > count:
         places = places[weights >= np.partition(weights, -count)[-count]]
     weights, keys = weights[places], keys[places]
-    ties = np.where(weights == np.inf, _scrambled(keys, seed), keys)
+    unbounded = weights == np.inf
+    ties = np.where(unbounded, _scrambled(keys, seed), keys) if unbounded.any() else keys
     return places[np.lexsort((ties, -weights))[:count]]
 
 

@@ -1,6 +1,5 @@
 """`farflung.score`: count each site's flagged rows, and list the worst with their reasons."""
 
-import csv
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from protocol.messages.columns import TableOptions
 from site_node.scorer import FlaggedRow
 from site_node.whole_files import replacing
 from site_node.wording import reasons_text
-from site_node.worklist import HEADER, all_lines
+from site_node.worklist import HEADER_LINE, all_lines
 
 Output = str | os.PathLike[str] | None
 
@@ -125,7 +124,7 @@ def _score_here(
                 scores = model.scorer.scores(chunk)
                 explained = list(model.scorer.flagged(chunk, scores, site, rows, None if writer else n))
                 if writer:
-                    writer.writerows(all_lines(chunk, scores, explained, site, rows))
+                    writer.write(all_lines(chunk, scores, explained, site, rows))
                 worst = worst_of([*worst, *explained[:n]], n)
                 rows, flagged = rows + len(chunk), flagged + int((scores > 1).sum())
                 progress(f"{site}: {rows:,} rows scored, {flagged:,} flagged")
@@ -147,9 +146,8 @@ def _writer(output: Output) -> Iterator[Any]:
         yield None
         return
     with replacing(output) as file:
-        writer = csv.writer(file)
-        writer.writerow(HEADER)
-        yield writer
+        file.write(HEADER_LINE)
+        yield file
 
 
 def total_text(counts: Iterable[int | None]) -> str:

@@ -118,7 +118,9 @@ def open_sources(
         with connect(cluster, without=tuple(without or ())) as daemons:
             yield daemons
     else:
+        from anomaly_math.kernel import skip_blas
         from farflung.sources import as_sites
 
+        skip_blas()
         with as_sites(list(files or ()), min_group, spark) as sites:
             yield sites

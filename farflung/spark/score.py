@@ -1,7 +1,5 @@
 """`score` on Spark: the executors score and write. The driver gets counts and the worst rows."""
 
-import csv
-import io
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -23,7 +21,7 @@ from protocol.messages.columns import TableOptions
 from site_node.features import layout
 from site_node.scorer import FlaggedRow
 from site_node.tables.table import Table
-from site_node.worklist import HEADER, all_lines
+from site_node.worklist import HEADER_LINE, all_lines
 
 Findings = tuple[Counter[str], list[FlaggedRow]]  # each site's count of flagged rows, and the worst rows
 
@@ -73,7 +71,7 @@ def _scored(model: Model, site: str, n: int, writing: bool, part: Part) -> tuple
     table, first_row = part.table, int(part.rows[0])
     scores = model.scorer.scores(table)
     flagged = list(model.scorer.flagged(table, scores, site, first_row, None if writing else n))
-    lines = _csv(all_lines(table, scores, flagged, site, first_row)) if writing else ""
+    lines = all_lines(table, scores, flagged, site, first_row) if writing else ""
     return (Counter({site: int((scores > 1).sum())}), flagged[:n]), lines
 
 
@@ -83,10 +81,4 @@ def _merged(sites: list[str], n: int, one: Findings, other: Findings) -> Finding
 
 
 def _with_header(blocks: Iterable[str]) -> Iterable[str]:
-    return chain([_csv([HEADER])], blocks)
-
-
-def _csv(lines: Iterable[tuple[Any, ...]]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows(lines)
-    return text.getvalue().removesuffix("\n")  # which Spark adds
+    return (text.removesuffix("\n") for text in chain([HEADER_LINE], blocks))  # Spark adds it
