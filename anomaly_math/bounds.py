@@ -128,7 +128,7 @@ class Bounds:
         self._untracked[tracked.positions] = -np.inf
 
     def _next_floor(self) -> Cutoff:
-        """Rows near the lower bound can wait: by their turn, the candidates often let the screen clear them."""
+        """Rows near the lower bound can wait: by their turn, candidates often let the screen clear them."""
         floor, lowest = self._floor.weight, self._lower_bound.weight
         if 0 < lowest * 1.03 < floor < np.inf:
             return Cutoff(lowest + _STEP * (min(floor, 1.5 * lowest) - lowest), -1)

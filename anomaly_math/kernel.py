@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -73,7 +74,23 @@ def in_pieces(function: Callable[..., Any], count: int, *arguments: Any, smalles
     if pieces < 2 or core_count() == 1:
         return [function(0, count, *arguments)]
     edges = [count * piece // pieces for piece in range(pieces + 1)]
-    return list(_threads().map(lambda start, stop: function(start, stop, *arguments), edges, edges[1:]))
+    results: list[Any] = [None] * pieces
+    waiting = iter(range(pieces))
+
+    def work() -> None:
+        for piece in waiting:
+            results[piece] = function(edges[piece], edges[piece + 1], *arguments)
+
+    # This thread works too, so a short job does not wait for a sleeping thread to wake.
+    helpers = [_threads().submit(work) for _ in range(min(core_count(), pieces) - 1)]
+    try:
+        work()
+    finally:
+        deque(waiting, maxlen=0)  # after an error or Ctrl-C, no further piece starts
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return results
 
 
 @cache

@@ -7,11 +7,14 @@ import numpy as np
 from anomaly_math.kernel import Floats, Ints
 from anomaly_math.neighbours import new_lists, tighten, tighten_by_all_pairs, weigh
 from protocol.errors import ProtocolError
+from protocol.limits import MAX_MAGNITUDE
 from protocol.messages.columns import CategoryColumn, FeatureSpace, NumberColumn, Reason, match_key
 from protocol.messages.top import Definition, Explain, Explanation, Explanations
 from site_node.features import layout, typical_point
 from site_node.job import SiteJob, answer
 from site_node.tables.table import Table
+
+Cell = float | str | None
 
 _MOST_REASONS = 3
 _LEAST_SHARE = 0.1  # of the distance, for any reason but the first
@@ -42,35 +45,33 @@ def reasons_for(
     by_column = np.add.reduceat(blame, [features.start for _, _, features in columns], axis=1)
     shares = by_column / np.maximum(by_column.sum(axis=1, keepdims=True), 1e-300)
     leading = np.argsort(-shares, axis=1, kind="stable")[:, :_MOST_REASONS]
-    number_places = {name: place for place, name in enumerate(table.number_names)}
-    leading_shares = np.take_along_axis(shares, leading, axis=1).tolist()
-
-    def reason(at: int, place: int, share: float) -> Reason:
-        column, name, features = columns[place]
-        if name in number_places:
-            number = table.numbers.item(rows[at], number_places[name])
-            value: float | str | None = None if math.isnan(number) else number
-        else:
-            value = table.texts[name].cell(rows[at])
-        usual = _in_own_units(column, usual_points[at, features])
-        return Reason(column=column.name, value=value, usual=usual, share=round(share, 2))
-
-    def reasons(at: int, places: list[int]) -> tuple[Reason, ...]:
-        found = [
-            reason(at, place, share)
-            for place, share in zip(places, leading_shares[at], strict=True)
-            if share > (0 if place == places[0] else _LEAST_SHARE)
-        ]
-        return tuple(each for each in found if not _is_usual(each))
-
-    return [reasons(at, places) for at, places in enumerate(leading.tolist())]
+    shares = np.take_along_axis(shares, leading, axis=1)
+    named = shares > np.where(np.arange(shares.shape[1]), _LEAST_SHARE, 0)
+    found: list[list[Reason]] = [[] for _ in rows]
+    for rank in range(shares.shape[1]):
+        for place in set(leading[named[:, rank], rank].tolist()):
+            column, name, features = columns[place]
+            which = np.flatnonzero(named[:, rank] & (leading[:, rank] == place))
+            values = _cells(table, name, rows[which])
+            usuals = _in_own_units(column, usual_points[which, features])
+            parts = shares[which, rank].round(2).tolist()
+            for at, value, usual, share in zip(which.tolist(), values, usuals, parts, strict=True):
+                if not _same(value, usual):  # neighbours that differ among themselves add distance too
+                    found[at].append(Reason(column=column.name, value=value, usual=usual, share=share))
+    return list(map(tuple, found))
 
 
-def _is_usual(reason: Reason) -> bool:
-    """Neighbours that differ among themselves add distance, but that is no reason for this row."""
-    if isinstance(reason.value, str) and isinstance(reason.usual, str):
-        return match_key(reason.value) == match_key(reason.usual)
-    return reason.value == reason.usual
+def _cells(table: Table, name: str, rows: Ints) -> list[Cell]:
+    if name in table.texts:
+        return list(map(table.texts[name].cell, rows.tolist()))
+    numbers = table.numbers[rows, table.number_names.index(name)].tolist()
+    return [None if math.isnan(number) else number for number in numbers]
+
+
+def _same(value: Cell, usual: Cell) -> bool:
+    if isinstance(value, str) and isinstance(usual, str):
+        return match_key(value) == match_key(usual)
+    return value == usual
 
 
 def nearest_rows(job: SiteJob, points: Floats, count: int, skip: Ints) -> tuple[Floats, Ints]:
@@ -122,12 +123,13 @@ def _parts_of_distance(differences: Floats) -> Floats:
     return parts
 
 
-def _in_own_units(column: NumberColumn | CategoryColumn, features: Floats) -> float | str | None:
+def _in_own_units(column: NumberColumn | CategoryColumn, features: Floats) -> list[Cell]:
     if isinstance(column, CategoryColumn):
-        return column.levels[features[:-1].argmax()] if features[:-1].any() else None
-    value = features.item(0) * column.scale + column.centre
-    spread = column.deviation or abs(value)
-    if not math.isfinite(value) or abs(value) <= 1e-9 * spread:
-        return 0.0 if math.isfinite(value) else None
+        return [column.levels[shares.argmax()] if shares.any() else None for shares in features[:, :-1]]
+    with np.errstate(over="ignore"):
+        values = np.clip(features[:, 0] * column.scale + column.centre, -MAX_MAGNITUDE, MAX_MAGNITUDE)
+    sizes = np.abs(values)
+    values[sizes <= 1e-9 * column.deviation] = 0  # what rounding left of a zero
     # Three significant digits, or more where the column varies only in later ones.
-    return round(value, 2 - math.floor(math.log10(min(abs(value), 10 * spread))))
+    digits = 2 - np.floor(np.log10(np.clip(sizes, 1e-320, 10 * column.deviation or np.inf)))
+    return list(map(round, values.tolist(), digits.astype(int).tolist()))
