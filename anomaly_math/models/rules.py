@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from anomaly_math.kernel import Floats, Ints
 from anomaly_math.models.fences import overshoot
@@ -145,7 +146,8 @@ def whitening_of(covariances: Sequence[Floats], rows: Sequence[int], steps: Floa
     largest = np.abs(pooled).max()
     if not largest:
         return None
-    variances, directions = np.linalg.eigh(pooled / largest)
+    with threadpool_limits(1, "blas"):  # or the last bits depend on the number of cores
+        variances, directions = np.linalg.eigh(pooled / largest)
     variances = np.maximum(variances, 0)  # withheld entries can make one negative
     return np.ascontiguousarray(directions / np.sqrt(variances / (variances.mean() or 1) + _SHRINKAGE))
 
