@@ -14,18 +14,6 @@ from anomaly_math.search import Queries, compare_all, search
 _NO_ROWS = np.empty((0, 0), np.int64)
 
 
-def nearest(
-    blocks: Blocks, queries: Floats, k: int, skip: Ints | None = None, reaches: Floats | None = None
-) -> Floats:
-    """Each query's neighbour list. `skip` is a row that it leaves out (itself), or -1.
-
-    Places that no row nearer than the query's reach fills hold that reach.
-    """
-    lists = new_lists(len(queries), k, reaches)
-    tighten(blocks, queries, lists, skip=skip)
-    return lists
-
-
 def new_lists(count: int, k: int, reaches: Floats | None = None) -> Floats:
     return np.full((count, k), np.inf if reaches is None else reaches[:, None])
 

@@ -1,6 +1,5 @@
 """Site half of `score`: the flagged rows go to a worklist that stays here, and only counts leave."""
 
-import csv
 import hashlib
 
 from protocol import codec
@@ -10,7 +9,7 @@ from protocol.messages.score import Scored, ScoreRows
 from site_node.job import SiteJob, answer
 from site_node.scorer import Scorer
 from site_node.whole_files import replacing
-from site_node.worklist import HEADER, flagged_lines
+from site_node.worklist import HEADER_LINE, flagged_line
 
 
 @answer.register
@@ -22,9 +21,8 @@ def score_rows(request: ScoreRows, job: SiteJob) -> Scored:
     name = f"worklist-{hashlib.sha256(codec.encode(request.model)).hexdigest()[:12]}.csv"
     job.worklists.mkdir(parents=True, exist_ok=True)
     with replacing(job.worklists / name) as file:
-        writer = csv.writer(file)
-        writer.writerow(HEADER)
-        writer.writerows(flagged_lines(scorer.flagged(job.table, scores, request.site)))
+        file.write(HEADER_LINE)
+        file.writelines(map(flagged_line, scorer.flagged(job.table, scores, request.site)))
     count = int((scores > 1).sum())
     flagged, ordinary = (few_if_small(each, job.min_group) for each in (count, len(scores) - count))
     # The row count less one of the two would tell how few the others are.

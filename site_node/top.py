@@ -9,7 +9,7 @@ from anomaly_math.kernel import Ints
 from anomaly_math.neighbours import new_lists, tighten, tighten_by_all_pairs
 from anomaly_math.ranking import Cutoff
 from protocol.errors import ProtocolError
-from protocol.limits import MAX_BATCH_CELLS
+from protocol.limits import MAX_BATCH_CELLS, MAX_MAGNITUDE
 from protocol.messages.base import Done, few_if_small
 from protocol.messages.top import Candidates, Fetch, Measure, Nearest, Offer, Offers, Rows, StartSearch
 from site_node.job import SiteJob, answer
@@ -80,7 +80,10 @@ def check_batch(job: SiteJob, rows: int, k: int) -> None:
 
 def _check_candidates(job: SiteJob, candidates: Candidates, k: int) -> None:
     check_batch(job, len(candidates.keys), k)
-    if candidates.points.shape[1] != job.space.width or np.abs(candidates.points).max(initial=0) > 1e300:
+    if (
+        candidates.points.shape[1] != job.space.width
+        or np.abs(candidates.points).max(initial=0) > MAX_MAGNITUDE
+    ):
         raise ProtocolError("the candidates are not points of the agreed feature space")
 
 

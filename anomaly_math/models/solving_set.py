@@ -30,8 +30,8 @@ class AgainstSolvingSet(Rule):
     def explain(self, points: Floats) -> tuple[Floats, Floats]:
         """The usual point is the median of the nearest other members, as some of those are outliers too."""
         usual = points.copy()
-        for at in range(len(points)):
-            distances, rows = self._neighbours(points[at : at + 1], min(self.k + 1, len(self.members)))
+        lists, neighbours = self._neighbours(points, min(self.k + 1, len(self.members)))
+        for at, (distances, rows) in enumerate(zip(lists, neighbours, strict=True)):
             if len(others := rows[(distances > 0) & (rows >= 0)]):
                 usual[at] = np.median(self.members[others], axis=0)
         return usual, blame(points, usual)
