@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import zmq
 
+from coordinator.network.interrupts import uninterrupted
 from coordinator.network.link import Link
 from coordinator.network.replies import joined, read_reply
 from coordinator.network.settings import ClusterSettings
@@ -84,13 +85,19 @@ class ClusterSites(Sites):
         with zmq.Context() as context, ExitStack() as stack:
             context.set(zmq.MAX_SOCKETS, 3 * len(self.names) + 1)
             links = {}
+            # Ctrl-C inside pyzmq can leave a socket that its context does not know, and waits on for ever.
             try:
-                for site in (site for site in settings.sites if site.name in self.names):
-                    links[site.name] = Link(context, site, self._keys, settings, job)
-                    stack.callback(links[site.name].close)
+                with uninterrupted():
+                    for site in (site for site in settings.sites if site.name in self.names):
+                        links[site.name] = Link(context, site, self._keys, settings, job)
+                        stack.callback(links[site.name].close)
             except zmq.ZMQError as error:
                 raise InputError(f"cannot make a link to each site: {error}. Raise `ulimit -n`") from None
-            yield links
+            try:
+                yield links
+            finally:
+                with uninterrupted():
+                    stack.close()
 
 
 class ClusterJob(Job):

@@ -8,6 +8,7 @@ import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -158,6 +159,8 @@ def test_200_jobs_leave_memory_and_descriptors_flat(cluster):
 def running(*arguments, sites, **options):
     """A command whose sites have started. On leaving, it and they must all be gone."""
     words = [sys.executable, "-m", "farflung", *map(str, arguments)]
+    # A test run that was started in the background ignores SIGINT, and would pass that on.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(
         words, stderr=subprocess.PIPE, text=True, start_new_session=True, **options
     ) as parent:
@@ -208,6 +211,15 @@ def test_the_demo_leaves_nothing_behind_after_ctrl_c(tmp_path):
         os.killpg(parent.pid, signal.SIGINT)
     assert parent.returncode == 130
     assert not list(tmp_path.iterdir())
+
+
+def test_ctrl_c_at_any_point_of_a_request_neither_hangs_nor_leaks(cluster, parts):
+    words = [sys.executable, "-P", Path(__file__).with_name("interrupter.py"), cluster.path]
+    seen = json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
+    assert seen["raised"] == seen["pressed"] > 300
+    assert seen["leaked"] == 0
+    assert seen["restored"]
+    assert_exact(farflung.top(cluster.connect(), N, K), parts)
 
 
 @pytest.mark.slow
