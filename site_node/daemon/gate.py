@@ -15,6 +15,7 @@ from site_node.daemon.settings import SiteSettings, log
 from site_node.tables.table import Table
 
 _HASHED_AT_ONCE = 1 << 16
+_FOR_MOMENTS = "more, since the exact mean of a nearly empty or nearly constant column gives cells away"
 
 
 @dataclass
@@ -52,13 +53,14 @@ class Gate:
             raise SiteRefused("key not accepted")
         if any(count not in (0, FEW) and count < settings.min_group for count in disclosure.counts):
             raise SiteRefused(f"the reply would describe fewer than min_group = {settings.min_group} rows")
-        if disclosure.rows or disclosure.identified or disclosure.distances:
+        if disclosure.rows or disclosure.exposed or disclosure.identified or disclosure.distances:
             self._require_consent(account)
         if not account.rows_sent.issuperset(disclosure.identified):
             raise ProtocolError("ids leave only for rows that this job has been sent")
         if disclosure == Disclosure():
             return
-        hashes = hash_rows(account.table, disclosure.rows, self._secret) if disclosure.rows else []
+        charged = disclosure.rows + disclosure.exposed
+        hashes = hash_rows(account.table, charged, self._secret) if charged else []
         with self._lock:
             entry = Entry(
                 time=datetime.now(UTC),
@@ -71,8 +73,9 @@ class Gate:
                 summaries=len(disclosure.counts),
                 distances=disclosure.distances,
                 rows=disclosure.rows,
+                exposed=disclosure.exposed,
                 ids=disclosure.identified,
-                new_rows=self._within_cap(hashes, settings.allow_rows),
+                new_rows=self._within_cap(hashes, settings.allow_rows, bool(disclosure.exposed)),
             )
             self._record(entry)
         account.rows_sent.update(disclosure.rows)
@@ -90,13 +93,14 @@ class Gate:
                 f"`--without {settings.name}` searches the other sites"
             )
 
-    def _within_cap(self, hashes: Sequence[str], cap: int) -> tuple[str, ...]:
+    def _within_cap(self, hashes: Sequence[str], cap: int, exposed: bool) -> tuple[str, ...]:
         sent = self.ledger.rows_sent
         new = tuple(each for each in dict.fromkeys(hashes) if each not in sent)
         if new and len(sent) + len(new) > cap:
             raise SiteRefused(
                 f"its cap is reached (allow_rows = {cap}): {len(sent)} rows have left, and the job needs "
-                f"{len(new)} more. Ask its operator to raise allow_rows in site.toml"
+                f"{_FOR_MOMENTS if exposed else f'{len(new)} more'}. "
+                "Ask its operator to raise allow_rows in site.toml"
             )
         return new
 

@@ -28,6 +28,7 @@ class Entry(BaseModel):
     summaries: int = 0
     distances: int = 0
     rows: tuple[int, ...] = ()
+    exposed: tuple[int, ...] = ()
     ids: tuple[int, ...] = ()
     new_rows: tuple[str, ...] = ()  # hashes of the rows that had never left before
 
@@ -40,6 +41,7 @@ class JobTotals:
     distances: int = 0
     new_rows: int = 0
     rows: set[int] = field(default_factory=set)
+    exposed: set[int] = field(default_factory=set)
     ids: set[int] = field(default_factory=set)
 
     def add(self, entry: Entry) -> None:
@@ -48,10 +50,11 @@ class JobTotals:
         self.distances += entry.distances
         self.new_rows += len(entry.new_rows)
         self.rows.update(entry.rows)
+        self.exposed.update(entry.exposed)
         self.ids.update(entry.ids)
 
     def record(self, *, places: bool = False) -> dict[str, Any]:
-        """With `places`, rows and ids are listed by their place in the table, not counted."""
+        """With `places`, rows are listed by their place in the table, not counted."""
         first = self.first
         return {
             "time": first.time.strftime("%Y-%m-%dT%H:%M:%SZ"),
@@ -61,6 +64,7 @@ class JobTotals:
             "summaries": self.summaries,
             "distances": self.distances,
             "rows": sorted(self.rows) if places else len(self.rows),
+            "exposed": sorted(self.exposed) if places else len(self.exposed),
             "new_rows": self.new_rows,
             "ids": sorted(self.ids) if places else len(self.ids),
             "bytes": self.bytes,

@@ -1,14 +1,16 @@
 """One job at this site: a request's bytes in, through the gate and a site half, and a reply's bytes out."""
 
+from dataclasses import replace
 from typing import Any
 
 from protocol.codec import decode
 from protocol.envelope import MAX_BODY_BYTES, Envelope
 from protocol.errors import InputError, JobLost, ProtocolError, SiteFailed, SiteRefused
 from protocol.messages import columns, fit, score, top
-from protocol.messages.base import Request
+from protocol.messages.base import Disclosure, Reply, Request
 from protocol.messages.columns import Adopt, Describe, TableOptions
 from protocol.messages.status import MAX_FAILURE_CHARS, Cause, Failure
+from site_node.daemon.exposure import exposed_rows
 from site_node.daemon.gate import Account, Gate
 from site_node.daemon.settings import log
 from site_node.daemon.source import Source
@@ -57,7 +59,7 @@ class Session:
         sealed = letter.holding(reply)
         if len(sealed.body) > MAX_BODY_BYTES:
             raise ProtocolError(f"the reply would pass the limit of {MAX_BODY_BYTES >> 20} MiB")
-        self._gate.release(request, reply.disclosure(), sealed.size, account)
+        self._gate.release(request, _disclosure(request, reply, job), sealed.size, account)
         self._opened = account, job
         self._adopted |= isinstance(request, Adopt)
         return sealed
@@ -100,3 +102,10 @@ class Session:
             return Failure(cause="failed", text=f"it failed at {kind}. The site's log has the details")
         log.warning("job %s: %s not answered: %r", self.name, kind, str(error)[:MAX_FAILURE_CHARS])
         return Failure(cause=cause, text=text[:MAX_FAILURE_CHARS])
+
+
+def _disclosure(request: Request[Any], reply: Reply, job: SiteJob) -> Disclosure:
+    """Which rows exact moments give away is known only here: the reply must not name them."""
+    if isinstance(request, Describe) and request.job == "top":
+        return replace(reply.disclosure(), exposed=exposed_rows(job.table.numbers, job.min_group))
+    return reply.disclosure()

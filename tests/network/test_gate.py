@@ -1,10 +1,13 @@
 """The policy gate, the ledger and the table on offer, driven as the daemon drives them but with no socket."""
 
 import os
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from farflung.cluster_setup import Offer as SiteOffer
 from farflung.cluster_setup import plan_site
@@ -17,6 +20,7 @@ from protocol.messages.fit import BuildModel, LocalSettings
 from protocol.messages.model import SolvingSet
 from protocol.messages.score import ScoreRows
 from protocol.messages.top import Definition, Explain, Fetch, NextRows, Offer, Shortlist, StartSearch
+from site_node.daemon.exposure import exposed_rows
 from site_node.daemon.gate import Account, Gate
 from site_node.daemon.ledger import DiskLedger, read_entries
 from site_node.daemon.session import REQUESTS, Session
@@ -110,6 +114,7 @@ def test_the_gate_holds_back_what_a_faulty_half_would_send(tmp_path):
         {"counts": (40, 9)},
         {"counts": (-2,)},
         {"rows": (0,)},
+        {"exposed": (0,)},
         {"distances": 1},
         {"identified": (0,)},
     ]:
@@ -127,6 +132,47 @@ def test_the_cap_counts_distinct_rows_over_jobs_and_restarts(tmp_path):
     assert sent(site.fetch(0, 1, 2)) == [0, 1, 2]
     assert site.fetch(3).cause == "refused"
     assert [entry.rows for entry in read_entries(site.ledger) if entry.rows] == [(0, 1), (1, 2), (0, 1, 2)]
+
+
+@pytest.mark.parametrize("usual", [0.0, 7.5, np.nan], ids=["zero", "constant", "empty"])
+def test_rows_that_an_exact_mean_gives_away_count_against_the_cap(tmp_path, usual):
+    rows = ROWS.copy()
+    rows[:, 2] = usual
+    rows[[3, 17], 2] = 41.5, 12.25
+    site = Site(tmp_path, rows, allow_rows=1)
+    refusal = site.describe("top")
+    assert (refusal.cause, "gives cells away" in refusal.text) == ("refused", True)
+    assert site.describe("top", ignore=("pulse",)).rows == site.describe("fit").rows == 40
+    assert not site.gate.ledger.rows_sent
+    edit(site.path, allow_rows=2)
+    assert site.describe("top").rows == 40
+    assert list(read_entries(site.ledger))[-1].exposed == (3, 17)
+    site.restart()
+    assert sent(site.fetch(17)) == [17]
+    assert "cap is reached" in site.fetch(4).text
+
+
+def test_blanking_the_other_cells_does_not_get_one_past_the_cap(tmp_path):
+    rows = ROWS.copy()
+    rows[:, 2] = [0] * 19 + [1] * 19 + [55, 66]
+    site = Site(tmp_path, rows, allow_rows=1)
+    assert site.describe("top").rows == 40
+    assert site.describe("top", missing=("0", "1")).cause == "refused"
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([0, 1, -3, 2.5, 9, None]), st.sampled_from([1, 2, 3, 4, 1500])), max_size=5
+    ),
+    st.integers(1, 5),
+)
+def test_exposed_rows_are_those_found_by_counting(runs, min_group):
+    cells = [cell for cell, length in runs for _ in range(length)]
+    filled = {row: cell for row, cell in enumerate(cells) if cell is not None}
+    common = [cell for cell, count in Counter(filled.values()).items() if count >= min_group]
+    few = [row for row, cell in filled.items() if cell not in common]
+    given_away = len(few) < min_group and len(common) <= 1
+    assert exposed_rows(np.array(cells, float)[:, None], min_group) == (tuple(few) if given_away else ())
 
 
 def test_a_row_is_known_by_its_content_wherever_it_moves(tmp_path):
