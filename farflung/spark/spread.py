@@ -1,36 +1,24 @@
 """One site's table, spread over the executors in pieces. The driver knows only their sizes and moments."""
 
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from anomaly_math.kernel import Ints
-from anomaly_math.moments import Moments, column_moments, pooled
+from anomaly_math.moments import Moments, pooled
 from farflung.spark.held import persisted
-from farflung.spark.parts import Part, take, union
-from farflung.spark.reading import Reader, Stretch, stretches, with_quote_advice
+from farflung.spark.parts import Part, union
+from farflung.spark.pieces import Piece, Profile, profiled, refuse_footers
+from farflung.spark.reading import Reader, stretches, with_quote_advice
 from protocol.errors import InputError, SiteFailed
 from protocol.messages.columns import match_key
 from site_node.tables.assemble import joined
 from site_node.tables.table import Table
-
-_NO_ROWS = np.empty(0, np.int64)
-
-
-class Profile(NamedTuple):
-    """A piece without its rows."""
-
-    stretch: Stretch
-    place: tuple[int, int]  # its partition, and its place there
-    rows: int = 0
-    checksum: int = 0
-    moments: Moments | None = None
 
 
 @dataclass(frozen=True)
@@ -57,12 +45,13 @@ def pick(rows: Ints, parts: Iterable[Part]) -> Iterator[Part]:
 
 def spread(session: Any, source: Any, reader: Reader, cached: list[Any]) -> Spread:
     """Read a source, and number its rows. `cached` receives what to unpersist when the job ends."""
-    pieces = persisted(stretches(session, source, reader).mapPartitionsWithIndex(_pieces), cached)
+    pieces = persisted(stretches(session, source, reader).mapPartitionsWithIndex(profiled), cached)
     profiles = sorted(pieces.keys().collect(), key=lambda each: (each.stretch.origin, each.place))
     shapes = [(each.stretch.origin.file, _shape(each, profiles)) for each in profiles]
     filled = [each for each in profiles if each.rows]
     shapes = [shape for shape, each in zip(shapes, profiles, strict=True) if each.rows] or shapes[:1]
     columns = _columns(shapes, filled) if shapes else Table(reader.name, (), (), np.empty((0, 0)))
+    refuse_footers(pieces, filled, reader.name)
     starts = np.cumsum([0, *(each.rows for each in filled)])
     numbering = {each.place: (int(start), each.checksum) for each, start in zip(filled, starts, strict=False)}
     return Spread(
@@ -75,21 +64,8 @@ def spread(session: Any, source: Any, reader: Reader, cached: list[Any]) -> Spre
     )
 
 
-def _pieces(partition: int, found: Iterable[Stretch]) -> Iterator[tuple[Profile, Table | None]]:
-    for number, stretch in enumerate(found):
-        table, place = stretch.content, (partition, number)
-        if isinstance(table, InputError):
-            yield Profile(stretch, place), None
-            continue
-        checksum = zlib.crc32(table.numbers.tobytes())
-        for text in filter(None, [*table.texts.values(), table.ids]):
-            checksum = zlib.crc32(text.codes.tobytes() + repr(text.levels).encode(), checksum)
-        shape = stretch._replace(content=take(table, _NO_ROWS))
-        yield Profile(shape, place, len(table), checksum, column_moments(table.numbers)), table
-
-
 def _numbered(
-    numbering: dict[tuple[int, int], tuple[int, int]], columns: Table, piece: tuple[Profile, Table | None]
+    numbering: dict[tuple[int, int], tuple[int, int]], columns: Table, piece: Piece
 ) -> Iterator[Part]:
     profile, table = piece
     start, checksum = numbering.get(profile.place, (0, None))

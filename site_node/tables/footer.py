@@ -16,45 +16,56 @@ _TOTAL = re.compile(r"\b(totals?|totaal|totale|sum|summe|suma|gesamt)\b", re.IGN
 _AVERAGE = re.compile(r"(overall |grand )?(average|mean|avg)\W*", re.IGNORECASE)
 _NOTE = re.compile(r"([*©] ?|# )\w+ |```|(sources?|notes?):|(exported|generated|printed)[: ]", re.IGNORECASE)
 
+Sums = dict[str, NDArray[np.float64]]  # by column: the total, the filled cells, those that are not zero
+
 
 class Footer:
     """Keeps each column's sum as the chunks pass."""
 
     def __init__(self) -> None:
-        self.sums: dict[str, NDArray[np.float64]] = {}  # the total, the filled cells, those that are not zero
+        self.sums: Sums = {}
         self.recent: deque[Table] = deque(maxlen=2)  # the last chunk may be a single row
         self.batch: Batch | None = None
 
     def add(self, table: Table, batch: Batch) -> None:
         if not batch.by_hand or not len(table):
             return
-        for name, sums in zip(table.number_names, _sums(table.numbers), strict=True):
-            self.sums[name] = self.sums.get(name, 0) + sums
+        self.sums = added_sums(self.sums, column_sums(table))
         self.recent.append(table)
         self.batch = batch
 
     def check(self, joined: Callable[[list[Table]], Table]) -> None:
         if self.batch is None:
             return
-        table = joined(list(self.recent))
-        sums = np.array([self.sums[name] for name in table.number_names]).reshape(-1, 3)
-        start = len(table) - min(_LAST_ROWS, len(self.recent[-1]))
-        peaks = np.fmax.reduce(np.abs(table.numbers[:start]), axis=0, initial=0)
-        texts = (*table.texts.values(), *([table.ids] if table.ids else []))
-        for row in range(start, len(table)):
-            cells = [(text, cell) for text in texts if (cell := text.cell(row))]
-            # A word that recurs down its column is a category.
-            labels = [cell for text, cell in cells if (text.codes == text.codes[row]).sum() == 1]
-            values = table.numbers[row]
-            is_note = (
-                len(cells) == 1 and len(values) and np.isnan(values).all() and any(map(_NOTE.match, labels))
-            )
-            if is_note or _is_total(values, sums - _sums(table.numbers[row:]), peaks, labels):
-                what = "a note" if is_note else "the total or average of the rows above"
-                raise InputError(
-                    f"{self.batch.place(row - len(table))} is {what}, not a row of data. Remove it."
-                )
-            peaks = np.fmax(peaks, np.abs(values))
+        if found := find_footer(joined(list(self.recent)), self.sums, len(self.recent[-1])):
+            raise InputError(f"{self.batch.place(found[0])} {found[1]}")
+
+
+def column_sums(table: Table) -> Sums:
+    return dict(zip(table.number_names, _sums(table.numbers), strict=True))
+
+
+def added_sums(one: Sums, other: Sums) -> Sums:
+    return {name: one.get(name, 0) + other.get(name, np.zeros(3)) for name in one | other}
+
+
+def find_footer(table: Table, whole: Sums, within: int) -> tuple[int, str] | None:
+    """`table` ends a file whose sums are `whole`. Returns a row, counted from -1 back, and its fault."""
+    sums = np.array([whole[name] for name in table.number_names]).reshape(-1, 3)
+    start = len(table) - min(_LAST_ROWS, within)
+    peaks = np.fmax.reduce(np.abs(table.numbers[:start]), axis=0, initial=0)
+    texts = (*table.texts.values(), *([table.ids] if table.ids else []))
+    for row in range(start, len(table)):
+        cells = [(text, cell) for text in texts if (cell := text.cell(row))]
+        # A word that recurs down its column is a category.
+        labels = [cell for text, cell in cells if (text.codes == text.codes[row]).sum() == 1]
+        values = table.numbers[row]
+        is_note = len(cells) == 1 and len(values) and np.isnan(values).all() and any(map(_NOTE.match, labels))
+        if is_note or _is_total(values, sums - _sums(table.numbers[row:]), peaks, labels):
+            what = "a note" if is_note else "the total or average of the rows above"
+            return row - len(table), f"is {what}, not a row of data. Remove it."
+        peaks = np.fmax(peaks, np.abs(values))
+    return None
 
 
 def _sums(numbers: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -156,6 +156,26 @@ def test_an_error_in_a_later_split_names_the_true_line(tmp_path, splits, fault):
         on_executors(path)
 
 
+@pytest.mark.parametrize(
+    "label, measure, after",
+    [
+        ("Total", sum, ""),
+        *(pytest.param(*case, marks=slow) for case in [("", sum, "\n\n"), ("Mean", np.mean, ",,x,\n")]),
+    ],
+)
+def test_a_total_under_a_split_file_is_refused_as_it_is_embedded(tmp_path, splits, label, measure, after):
+    table = records()
+    footer = f"{measure(table['seq'])},,{label},{measure(table['code'])}\n"
+    (path := tmp_path / "t.csv").write_text("".join([*lines(), footer, after]))
+    with pytest.raises(farflung.InputError, match=f"line {ROWS + 2} is the total or average"):
+        embedded(path)
+    place = 1 + len(after.split())
+    with pytest.raises(
+        farflung.InputError, match=rf"row {place} from the end of .*t\.csv is the total or average"
+    ):
+        on_executors(path)
+
+
 @slow
 def test_a_cell_with_line_breaks_is_never_cut_in_two(tmp_path, splits):
     note = '1,2,"' + "3,4,Graz,5\n" * 1000 + '",6\n'
