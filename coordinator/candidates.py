@@ -39,9 +39,8 @@ class Standings:
         self.lower_bound = NO_CUTOFF if plan.threshold is None else Cutoff(float(plan.threshold), -1)
         self.sent = 0
         self.rounds: list[Round] = []
-        self.members: list[
-            tuple[Floats, Floats]
-        ] = []  # points and weights: all for a solving set, else a few
+        # Points and weights: all for a solving set, else a few.
+        self.members: list[tuple[Floats, Floats]] = []
 
     def add(self, keys: Ints, points: Floats, weights: Floats) -> None:
         """Take in rows with their exact weights."""
@@ -83,7 +82,7 @@ def weigh_candidates(job: Job, replies: Mapping[str, Rows], standings: Standings
     )
     lists = new_lists(len(homes), plan.k, batch.reaches)
     unbeaten = np.arange(len(homes))
-    in_waves = plan.method == "solving-set" and not plan.solving_set and not job.one_owner
+    in_waves = plan.takes_shortcuts and not job.one_owner
     first, last = 0, 2 if in_waves and len(homes) >= _FEWEST_FOR_WAVES else sites
     while first < sites and len(unbeaten):
         if first:

@@ -25,9 +25,7 @@ _FEWEST_TO_SHARE = 128
 def solving_set(job: Job, standings: Standings) -> bool:
     """Run rounds until no row is active. Returns False if the round limit came first."""
     plan = standings.plan
-    # A true solving set must bound every other row by itself, so there own rows may not help.
-    own_rows = plan.method == "solving-set" and not plan.solving_set
-    job.ask_all(StartSearch(definition=plan.definition, own_rows=own_rows, seed=plan.seed))
+    job.ask_all(StartSearch(definition=plan.definition, own_rows=plan.takes_shortcuts, seed=plan.seed))
     candidates = None
     chosen: dict[str, Ints] = {}
     while True:

@@ -50,5 +50,10 @@ class TopPlan:
             raise InputError("A saved model or a round limit needs --method solving-set or published.")
 
     @property
+    def takes_shortcuts(self) -> bool:
+        """A true solving set must bound every other row by itself, and know each member's exact weight."""
+        return self.method == "solving-set" and not self.solving_set
+
+    @property
     def definition(self) -> Definition:
         return Definition(k=int(self.k), weight=self.weight)

@@ -15,6 +15,7 @@ from coordinator.top import solving_set as solving_set_loop
 from coordinator.top_plan import Method, TopPlan
 from farflung.embedded import EmbeddedSites
 from farflung.sources import as_sites, table_options
+from farflung.spark import on_spark
 from farflung.top_result import TopResult
 from protocol.errors import InputError, SiteRefused
 from protocol.limits import DEFAULT_MIN_GROUP
@@ -92,12 +93,10 @@ def top(
 
 
 def _search_for(method: Method, sites: Sites, buckets: int | None) -> Search:
-    if method == "nested-loop":
+    if method == "nested-loop" and on_spark(sites):
         from farflung.spark.nested_loop import nested_loop
-        from farflung.spark.sites import SparkSites
 
-        if isinstance(sites, SparkSites):
-            return nested_loop(buckets)
+        return nested_loop(buckets)
     if buckets is not None:
         raise InputError("--buckets serves only --method nested-loop on Spark.")
     if method in ("index", "cell") and not isinstance(sites, EmbeddedSites):

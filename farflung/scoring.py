@@ -11,6 +11,7 @@ from coordinator.sites import Job, Progress, Sites, Traffic, silent
 from farflung.embedded import EmbeddedSites
 from farflung.model import Model, load
 from farflung.sources import as_sites, table_options
+from farflung.spark import on_spark
 from farflung.tabular import Tabular
 from protocol.errors import InputError
 from protocol.messages.base import FEW
@@ -97,7 +98,7 @@ def score(
         if isinstance(sites, EmbeddedSites):
             return _score_here(model, sites, options, output, n, progress)
         progress("scoring at the sites")
-        if type(sites).__module__.startswith("farflung.spark"):
+        if on_spark(sites):
             from farflung.spark.score import score_on_spark
 
             return score_on_spark(model, sites, options, output, n)

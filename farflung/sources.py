@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from coordinator.sites import Sites
 from farflung.embedded import EmbeddedSites
+from farflung.spark import is_frame, spark_sites
 from protocol.errors import InputError
 from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.columns import TableOptions
@@ -27,9 +28,7 @@ def as_sites(sources: Any, min_group: int = DEFAULT_MIN_GROUP, spark: str | None
     if not isinstance(min_group, int) or min_group < 1:
         raise InputError(f"min_group must be a whole number, 1 or more, not {min_group!r}.")
     named = name_sources(sources)
-    if spark or any(type(source).__module__.startswith("pyspark.") for source in named.values()):
-        from farflung.spark import spark_sites
-
+    if spark or any(map(is_frame, named.values())):
         with spark_sites(named, spark, min_group) as sites:
             yield sites
     else:

@@ -7,10 +7,19 @@ tasks, on the `regions` of space for `top`. No module imports pyspark until a jo
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 if TYPE_CHECKING:
     from farflung.spark.sites import SparkSites
+
+
+def on_spark(sites: object) -> "TypeGuard[SparkSites]":
+    """By name, so that other jobs need not import this package's modules."""
+    return type(sites).__module__.startswith(__name__)
+
+
+def is_frame(source: Any) -> bool:
+    return type(source).__module__.startswith("pyspark.")
 
 
 @contextmanager

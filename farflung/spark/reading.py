@@ -17,9 +17,9 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from farflung.spark import is_frame
 from farflung.spark.files import Files, literal, order_of
 from farflung.spark.parts import take
-from farflung.spark.session import is_frame
 from protocol.errors import InputError
 from site_node.tables.batch import BATCH_CELLS
 from site_node.tables.table import Table

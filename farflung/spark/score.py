@@ -9,7 +9,6 @@ from itertools import chain
 from typing import Any
 
 from coordinator.score import SiteCounts
-from coordinator.sites import Sites
 from farflung.model import Model
 from farflung.scoring import Output, ScoreResult, worst_of
 from farflung.spark.files import Files
@@ -26,9 +25,10 @@ from site_node.worklist import HEADER_LINE, all_lines
 Findings = tuple[Counter[str], list[FlaggedRow]]  # each site's count of flagged rows, and the worst rows
 
 
-def score_on_spark(model: Model, sites: Sites, options: TableOptions, output: Output, n: int) -> ScoreResult:
+def score_on_spark(
+    model: Model, sites: SparkSites, options: TableOptions, output: Output, n: int
+) -> ScoreResult:
     """`output` is a new folder, at any URI that Spark writes. Each part file in it has the header."""
-    assert isinstance(sites, SparkSites)
     context, bare = sites.session.sparkContext, Model(model.stored, model.options)
     folder = None if output is None else os.path.expanduser(output)
     with sites.job() as job:

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import farflung
+from farflung.spark import is_frame
 from protocol.errors import InputError, SiteFailed
 
 _PATIENCE = 30  # seconds, before saying that no executor has come
@@ -28,10 +29,6 @@ def lacking() -> str | None:
             "Spark needs Java 17 or newer. Install it (apt install default-jre-headless), or set JAVA_HOME."
         )
     return None
-
-
-def is_frame(source: Any) -> bool:
-    return type(source).__module__.startswith("pyspark.")
 
 
 @contextmanager
