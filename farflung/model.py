@@ -130,16 +130,17 @@ class Model(Tabular):
             return f"Solving set of {len(stored.points):,} rows (k={definition.k}, {definition.weight})."
         rows, sites = sum(each.rows for each in self.sites if each.detector), len(stored.members)
         scope = f"{rows:,} rows at {sites} site{'s' * (sites != 1)}"
-        return f"Federated model ({stored.combine}) of {scope}.{self._rate_text()}"
+        return f"Federated model ({stored.combine}) of {scope}. {self.rate_sentence('It', 'them')}".rstrip()
 
-    def _rate_text(self) -> str:
+    def rate_sentence(self, subject: str, training_rows: str) -> str:
+        """How many of the training rows it flags, as exactly as the sites have told."""
         if not self.alert_range:
             return ""
         low, high = self.alert_range
         if high <= 1.5 * low:
-            return f" It flags about {self.alert_rate:.2%} of them."
+            return f"{subject} flags about {self.alert_rate:.2%} of {training_rows}."
         aim = f", aiming at {self.plan.alert_rate:.2%}" if self.plan and self.plan.alert_rate else ""
-        return f" It flags from {low:.2%} to {high:.2%} of them{aim}."
+        return f"{subject} flags from {low:.2%} to {high:.2%} of {training_rows}{aim}."
 
     def __repr__(self) -> str:
         return f"<Model: {self.caption()}>"
