@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anomaly_math.kernel import Floats, Ints, Singles, in_pieces, kernel, step
+from anomaly_math.cores import in_pieces
+from anomaly_math.kernel import Floats, Ints, Singles, kernel, step
 from anomaly_math.lanes import LANES, prefetch
 
 GROUP = LANES * LANES

@@ -1,12 +1,8 @@
-"""How kernels are compiled, and how they are spread over a site's cores."""
+"""How kernels are compiled."""
 
-import os
 import sys
-from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
@@ -19,8 +15,6 @@ Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
-
-_PIECES_PER_CORE = 8  # rows differ in cost, so several pieces a core even out the load
 
 
 def kernel(function: FunctionT, **options: bool) -> FunctionT:
@@ -63,41 +57,6 @@ def skip_blas() -> None:
             del sys.modules[probed]
 
 
-def core_count() -> int:
-    """The cores that this process may use: all of them, or NUMBA_NUM_THREADS."""
-    return int(numba.config.NUMBA_NUM_THREADS)
-
-
-def in_pieces(function: Callable[..., Any], count: int, *arguments: Any, smallest: int = 1) -> list[Any]:
-    """Call `function(start, stop, *arguments)` over `range(count)` on all cores. Results come in order."""
-    pieces = min(count // smallest, core_count() * _PIECES_PER_CORE)
-    if pieces < 2 or core_count() == 1:
-        return [function(0, count, *arguments)]
-    edges = [count * piece // pieces for piece in range(pieces + 1)]
-    results: list[Any] = [None] * pieces
-    waiting = iter(range(pieces))
-
-    def work() -> None:
-        for piece in waiting:
-            results[piece] = function(edges[piece], edges[piece + 1], *arguments)
-
-    # This thread works too, so a short job does not wait for a sleeping thread to wake.
-    helpers = [_threads().submit(work) for _ in range(min(core_count(), pieces) - 1)]
-    try:
-        work()
-    finally:
-        deque(waiting, maxlen=0)  # after an error or Ctrl-C, no further piece starts
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-    return results
-
-
-@cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(core_count(), thread_name_prefix="kernel")
-
-
 class _CompileNotice(event.Listener):  # type: ignore[misc]
     """Explains the pause of a first run, once."""
 
@@ -113,5 +72,3 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 
 
 event.register("numba:compile", _CompileNotice())
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_threads.cache_clear)  # a forked child has none of the threads

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anomaly_math.kernel import Floats, in_pieces, kernel, read_only
+from anomaly_math.cores import in_pieces
+from anomaly_math.kernel import Floats, kernel, read_only
 
 _CHUNK = 1024  # fixed, so that the result does not depend on the number of cores
 

@@ -7,7 +7,8 @@ all infinite, as a known reach, or as the result of an earlier search over other
 import numpy as np
 
 from anomaly_math.blocks import Blocks
-from anomaly_math.kernel import Floats, Ints, in_pieces
+from anomaly_math.cores import in_pieces
+from anomaly_math.kernel import Floats, Ints
 from anomaly_math.lanes import LANES
 from anomaly_math.search import Queries, compare_all, search
 

@@ -1,6 +1,7 @@
 """Centres and scales columns in one pass."""
 
-from anomaly_math.kernel import Floats, Ints, in_pieces, kernel, read_only
+from anomaly_math.cores import in_pieces
+from anomaly_math.kernel import Floats, Ints, kernel, read_only
 
 _LARGEST = 1e300
 

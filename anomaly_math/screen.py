@@ -12,7 +12,8 @@ import numpy as np
 
 from anomaly_math import walk
 from anomaly_math.blocks import GROUP, Blocks
-from anomaly_math.kernel import Floats, Ints, bare_kernel, in_pieces, step
+from anomaly_math.cores import in_pieces
+from anomaly_math.kernel import Floats, Ints, bare_kernel, step
 from anomaly_math.lanes import LANES, count_bits, mask_at_most, prefetch, splat, sum_at_most
 from anomaly_math.walk import Scratch
 

@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 import farflung
-from anomaly_math.kernel import core_count
+from anomaly_math.cores import core_count
 from coordinator.network.replies import joined
 from farflung.cluster import connect
 from protocol.errors import FarflungError, InputError, SiteFailed, SiteRefused

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from anomaly_math.kernel import Floats, Ints, in_pieces, kernel
+from anomaly_math.cores import in_pieces
+from anomaly_math.kernel import Floats, Ints, kernel
 from anomaly_math.models.geometry import FARTHEST, rows_per_piece
 
 _DEVIATIONS = 8  # from the mean to a fence, or twice as far as the groups go if that is more

@@ -6,7 +6,8 @@ the same bits whatever its batch and however many threads there are.
 
 import numpy as np
 
-from anomaly_math.kernel import Floats, Ints, in_pieces, kernel, step
+from anomaly_math.cores import in_pieces
+from anomaly_math.kernel import Floats, Ints, kernel, step
 
 TILE = 128
 FARTHEST = 1e100  # points are pulled in to here, so that squared distances stay finite

@@ -6,7 +6,8 @@ runs across a tile of points, several times faster than sorting each point's dis
 
 import numpy as np
 
-from anomaly_math.kernel import Floats, Ints, in_pieces, kernel, step
+from anomaly_math.cores import in_pieces
+from anomaly_math.kernel import Floats, Ints, kernel, step
 from anomaly_math.models.geometry import TILE, load_tile, rows_per_piece, tile_squares
 
 _STEPS = 4  # from centre to centre, before bisection is tried again

@@ -8,7 +8,6 @@ import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -21,6 +20,7 @@ from protocol.errors import InputError, SiteFailed, SiteRefused
 from protocol.keys import KeyPair, SiteCard
 from protocol.messages.top import rows_of
 from tests.daemons import edit, reserved_port, start_cluster
+from tests.interrupter import asking_south, assert_survives_ctrl_c
 from tests.network.peers import PATIENCE, eventually
 from tests.network.tables import COLUMNS, K, N, assert_exact, make_parts, write_tables
 
@@ -214,11 +214,7 @@ def test_the_demo_leaves_nothing_behind_after_ctrl_c(tmp_path):
 
 
 def test_ctrl_c_at_any_point_of_a_request_neither_hangs_nor_leaks(cluster, parts):
-    words = [sys.executable, "-P", Path(__file__).with_name("interrupter.py"), cluster.path]
-    seen = json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
-    assert seen["raised"] == seen["pressed"] > 300
-    assert seen["leaked"] == 0
-    assert seen["restored"]
+    assert_survives_ctrl_c(asking_south, cluster.path, places=300)
     assert_exact(farflung.top(cluster.connect(), N, K), parts)
 
 
