@@ -9,13 +9,14 @@ from anomaly_math.models import diversity, levels
 from anomaly_math.models.quality import QUALITY
 from anomaly_math.models.rules import whitening_of
 from coordinator.columns import Agreement
+from coordinator.fit_comparison import compare
 from coordinator.fit_fences import fences_of
 from coordinator.fit_plan import DEFAULT_ALERT_RATE, FitPlan
 from coordinator.sites import Job, Progress
 from protocol.errors import InputError
 from protocol.messages.base import Message
 from protocol.messages.columns import FeatureSpace
-from protocol.messages.fit import BuildModel, CompareModels, CountScores, Detector, LocalModel
+from protocol.messages.fit import BuildModel, CountScores, Detector, LocalModel
 from protocol.messages.model import (
     MAX_COORDINATE,
     MAX_MODEL_GROUPS,
@@ -54,7 +55,9 @@ def federate(
     model = _draft(agreement.space, plan, built)
 
     progress("comparing the models")
-    diversities, stretches, height = _compare(job, rows, model, plan)
+    model, verdict = compare(job, rows, model, built)
+    diversities = diversity.diversities(verdict.tables, len(rows), plan.diversity)
+    stretches = verdict.stretches.tolist() if plan.combine == "neighbours" else [1.0] * len(rows)
     merits = [
         None if each.quality is None else QUALITY[plan.local.quality].merit(each.quality) for each in built
     ]
@@ -63,7 +66,7 @@ def federate(
         Member(model=each.model, weight=weight, stretch=stretch)
         for each, weight, stretch in zip(built, weights, stretches, strict=True)
     )
-    fences = fences_of(agreement.space, built, list(rows.values()), height)
+    fences = fences_of(agreement.space, built, list(rows.values()), height=2 * verdict.high)
     model = model.model_copy(update={"members": members, "fences": fences})
 
     progress("finding the alert level")
@@ -138,21 +141,6 @@ def _draft(space: FeatureSpace, plan: FitPlan, built: Sequence[LocalModel]) -> F
         combine=plan.combine,
         whitening=whitening_of(covariances, rows, steps),
         crowd=plan.alert_rate or 1.0,
-    )
-
-
-def _compare(
-    job: Job, rows: dict[str, int], draft: FederatedModel, plan: FitPlan
-) -> tuple[list[float | None], list[float], float]:
-    """Each site's diversity and stretch, and a value that is safely above the alert level."""
-    replies = job.ask(dict.fromkeys(rows, CompareModels(model=draft))).values()
-    tables = np.sum([each.cells for each in replies], axis=0).reshape(-1, 2, 2)
-    typical, high = np.array([(levels.edge(each.typical), levels.edge(each.high)) for each in replies]).T
-    stretches = levels.stretches(typical, high, list(rows.values())).tolist()
-    return (
-        diversity.diversities(tables, len(rows), plan.diversity),
-        stretches if plan.combine == "neighbours" else [1.0] * len(rows),
-        2 * float((high / stretches).max()),
     )
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from anomaly_math.kernel import Floats, Ints
+from anomaly_math.models.blanks import BlanksForgiven
 from anomaly_math.models.rules import Fenced, Neighbours, Rule, Vote
 from anomaly_math.models.solving_set import AgainstSolvingSet
 from anomaly_math.models.uniform import Groups
@@ -79,6 +81,18 @@ def rule_of(model: FederatedModel | SolvingSet) -> Rule:
     model = model.model_copy(deep=True)  # kernels would be compiled again for read-only arrays
     if isinstance(model, SolvingSet):
         return AgainstSolvingSet(model.points, model.weights, model.definition.k, model.definition.weight)
+    rule, columns = _combined(model), model.space.columns
+    firsts = accumulate((column.width for column in columns), initial=0)
+    categories = [
+        (first, np.array(column.shares))
+        for column, first in zip(columns, firsts, strict=False)
+        if column.kind == "category" and len(column.levels) > 1
+    ]
+    centroids = np.concatenate([member.model.centroids for member in model.members])
+    return BlanksForgiven(rule, centroids, categories) if categories else rule
+
+
+def _combined(model: FederatedModel) -> Rule:
     weights = np.array([member.weight for member in model.members])
     if model.combine == "vote":
         return Vote(groups_of(model), weights)

@@ -63,6 +63,52 @@ def test_a_flag_that_only_one_site_has_enough_of():
     assert farflung.fit(sites).score([[8, 0, 0, 0]]) > 1
 
 
+RARE = {
+    "words": lambda r, n: np.where(r.random(n) < 0.005, "yes", "no"),
+    "flags": lambda r, n: r.random(n) < 0.005,
+    "amounts": lambda r, n: (r.random(n) < 0.005) * r.lognormal(5, 1, n),
+}
+
+
+def clinic(random, count, **more):
+    vitals = {"bp": random.normal(120, 10, count), "temp": random.normal(36.8, 0.3, count)}
+    return pd.DataFrame(vitals | {name: make(random, count) for name, make in more.items()})
+
+
+def wards(random, count):
+    return random.choice(["medical", "surgical", "cardiac"], count)
+
+
+@pytest.mark.parametrize(("count", "sites"), [(1_000, 3), (500, 6)])
+@pytest.mark.parametrize("kind", RARE)
+def test_values_too_rare_for_a_site_to_summarise_do_not_hide_errors_in_other_columns(kind, count, sites):
+    random = np.random.default_rng(0)
+    tables = [clinic(random, count, **dict.fromkeys("abcde", RARE[kind])) for _ in range(sites)]
+    model, rows = farflung.fit(tables), pd.concat(tables, ignore_index=True)
+    assert (model.score(rows[:200].assign(bp=190)) > 1).all()  # inside its fence
+    assert 0.005 <= np.mean(model.score(rows) > 1) <= 0.02
+
+
+def test_one_sites_rare_amounts_do_not_hide_an_unseen_category():
+    random = np.random.default_rng(0)
+    tables = [clinic(random, 1_000, ward=wards, **dict.fromkeys("abcde", RARE["amounts"])) for _ in range(5)]
+    for table in tables[1:]:
+        table[list("abcde")] = 0.0
+    assert (farflung.fit(tables).score(tables[1][:200].assign(ward="cardaic")) > 1).all()
+
+
+@pytest.mark.parametrize("combine", ["neighbours", "vote"])
+@pytest.mark.parametrize("blank", [0, 0.01, 0.4])
+def test_a_missing_category_neither_flags_a_row_nor_excuses_it(blank, combine):
+    random = np.random.default_rng(0)
+    rows = clinic(random, 6_000, ward=wards)
+    rows.loc[random.random(6_000) < blank, "ward"] = None
+    model, blanked = farflung.fit([rows[:3_000], rows[3_000:]], combine=combine), rows.assign(ward=None)
+    assert np.mean(model.score(blanked) > 1) <= 1.5 * np.mean(model.score(rows) > 1)
+    worst = farflung.score(model, blanked[:50].assign(bp=190), n=50).worst
+    assert [row.reasons[0].column for row in worst] == ["bp"] * 50
+
+
 def test_a_wrong_height_outscores_every_row_with_an_uncommon_flag():
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal([170, 75, 50], [10, 12, 15], (5_000, 3)), columns=["cm", "kg", "age"])
