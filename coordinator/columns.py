@@ -26,6 +26,11 @@ class Agreement:
     roles: list[ColumnRole]
     notes: list[str]  # what the user should check
 
+    @property
+    def id(self) -> str | None:
+        """The id column, which a site's own settings may have named."""
+        return next((role.name for role in self.roles if role.role == "id"), None)
+
 
 def agree(job: Job, purpose: Literal["top", "fit"], options: TableOptions, scale: Scale) -> Agreement:
     if scale not in ("standard", "none"):

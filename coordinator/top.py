@@ -15,7 +15,7 @@ from coordinator.candidates import Standings, weigh_candidates
 from coordinator.sites import Job
 from coordinator.top_plan import TopPlan
 from protocol.errors import SiteFailed
-from protocol.messages.top import Fetch, Offer, Offers, StartSearch
+from protocol.messages.top import Fetch, Offer, Offers, Rows, StartSearch
 
 _PUBLISHED_BATCH = 100
 _FIRST_BATCH = 10  # for a threshold, which has no n to start from
@@ -42,8 +42,7 @@ def solving_set(job: Job, standings: Standings) -> bool:
             return True
         if len(standings.rounds) == plan.max_rounds:
             return False
-        rows = job.ask({name: Fetch(keys=keys) for name, keys in chosen.items()})
-        candidates = weigh_candidates(job, rows, standings)
+        candidates = weigh_candidates(job, _fetch(job, chosen, offers), standings)
         active = sum(max(each.active, len(each.keys)) for each in offers.values())
         standings.end_round(active, len(candidates.keys))
         if all(len(chosen.get(name, ())) == len(offers[name].keys) < counts[name] for name in job.names):
@@ -71,6 +70,18 @@ def _offer_counts(job: Job, plan: TopPlan, size: int, last: Mapping[str, Ints]) 
     total = sum(map(len, last.values()))
     shares = {name: max(len(last.get(name, ())) / total, 1 / len(job.names)) for name in job.names}
     return {name: min(size, math.ceil(1.3 * share * size)) for name, share in shares.items()}
+
+
+def _fetch(job: Job, chosen: Mapping[str, Ints], offers: Mapping[str, Offers]) -> dict[str, Rows]:
+    """Sites that may refuse go first, so that the others do not spend their caps on a round that fails."""
+    requests = {name: Fetch(keys=keys) for name, keys in chosen.items()}
+    rows: dict[str, Rows] = {}
+    for name, request in requests.items():
+        if (room := offers[name].room) is not None and room < len(request.keys):
+            rows |= job.ask({name: request})
+    if rest := {name: request for name, request in requests.items() if name not in rows}:
+        rows |= job.ask(rest)
+    return {name: rows[name] for name in requests}
 
 
 def _choose(offers: Mapping[str, Offers], count: int, standings: Standings) -> dict[str, Ints]:

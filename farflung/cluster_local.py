@@ -18,6 +18,7 @@ from coordinator.network.replies import joined
 from farflung.cluster import connect
 from protocol.errors import FarflungError, InputError, SiteFailed, SiteRefused
 from protocol.messages.status import SiteStatus
+from site_node.daemon.ledger import require_idle
 from site_node.daemon.settings import SITE_FILE, read_site
 from site_node.warm_up import warm_up
 
@@ -103,7 +104,7 @@ def run_sites(cluster: Path, *, quiet: bool = False) -> Iterator[LocalSites]:
     if not files:
         raise InputError(f"no site of {cluster} has its folder here. Run `farflung site serve` at each site")
     for file in files.values():
-        read_site(file)  # a mistake is reported before anything starts
+        require_idle(read_site(file).ledger)  # a mistake is reported before anything starts
     compile_kernels()
     local = LocalSites(cluster)
     cores, options = max(1, core_count() // len(files)), ["--quiet"] * quiet

@@ -96,7 +96,7 @@ def fit(
         agreement = agree(job, "fit", options, scale)
         stored, summaries = federate(job, agreement, plan, progress)
         unused = tuple(role.name for role in agreement.roles if role.role in ("label", "ignored"))
-        known = options.model_copy(update={"ignore": unused})
+        known = options.model_copy(update={"ignore": unused, "id": options.id or agreement.id})
         return Model(
             stored, known, plan, summaries, sites.left_out, agreement, dict(job.traffic), job.one_owner
         )

@@ -119,8 +119,8 @@ def _run(job: Job, plan: TopPlan, search: Search, left_out: list[str], progress:
     try:
         finished = search(job.regrouped(), standings)
     except SiteRefused as error:
-        if not any(each.rows for each in job.traffic.values()):
-            raise
+        if plan.method == "nested-loop" and not any(each.rows for each in job.traffic.values()):
+            raise  # it is refused whole, before it starts
         refusal = error
     if not finished:
         caveats.append(str(refusal or f"The search stopped after round {plan.max_rounds}, its limit."))
@@ -157,4 +157,4 @@ def _model(standings: Standings, agreement: Agreement) -> "Model":
         weights=weights,
         level=level or 1e-12 * (weights.max() or 1.0),
     )
-    return Model(stored, options=plan.options)
+    return Model(stored, options=plan.options.model_copy(update={"id": plan.options.id or agreement.id}))

@@ -15,6 +15,8 @@ def layout(table: Table, space: FeatureSpace) -> Iterator[tuple[NumberColumn | C
     """Each column of the space, with the table's name for it and its features."""
     names = {match_key(name): name for name in table.names}
     lacking = [column.name for column in space.columns if match_key(column.name) not in names]
+    if ignored := [name for name in lacking if match_key(name) in map(match_key, table.ignored)]:
+        raise InputError(f"The model needs {_some(ignored)}. Leave out --ignore, or fit again with it.")
     if lacking:
         problem = f"lacks columns that are needed: {_some(lacking)}. Add them, or fit again with --ignore"
         raise InputError(

@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 import farflung
+from farflung.cli.destinations import check_writable
 from farflung.cli.fit import print_model
-from farflung.cli.output import check_writable, note, print_agreement, progress_line
+from farflung.cli.output import note, print_agreement, progress_line
 from farflung.cli.top import print_top
 
 Report = Annotated[Path, typer.Option(metavar="FILE.html", help="Where to write the report.")]

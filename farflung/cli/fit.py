@@ -7,7 +7,8 @@ import typer
 
 import farflung
 from farflung.cli import options
-from farflung.cli.output import check_writable, note, print_agreement, print_json, print_table, progress_line
+from farflung.cli.destinations import check_writable
+from farflung.cli.output import note, print_agreement, print_json, print_table, progress_line
 from protocol.limits import DEFAULT_MIN_GROUP
 
 if TYPE_CHECKING:

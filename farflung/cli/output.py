@@ -1,21 +1,16 @@
 """Results go to standard output; progress and notes go to standard error."""
 
 import json
-import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from protocol.errors import InputError
 
 if TYPE_CHECKING:
     from coordinator.columns import Agreement
 
 _NAMES_LISTED = 40
 _WIDEST_CELL = 200
-_NEVER_WRITTEN = {".xlsx", ".xls", ".ods", ".parquet", ".gz", ".pdf"}
 
 
 def printable(text: str) -> str:
@@ -81,22 +76,3 @@ def progress_line() -> Iterator[Callable[[str], None]]:
 
     with Console(stderr=True).status("starting") as status:
         yield lambda line: status.update(Text(printable(line)))
-
-
-def check_writable(*paths: Path | None, inputs: Iterable[str | Path] | None = None) -> None:
-    """Before a long job: its outputs can be written, and would overwrite neither an input nor each other."""
-    taken = {Path(each).resolve() for each in inputs or ()}
-    for path in filter(None, paths):
-        if str(path) == "-":
-            raise InputError("'-' is not a file name here. To print it, give /dev/stdout or use --json.")
-        if path.suffix.lower() in _NEVER_WRITTEN:
-            raise InputError(
-                f"farflung writes no {path.suffix} files, so {path} would mislead. Tables are .csv."
-            )
-        if path.resolve() in taken:
-            raise InputError(f"{path} is already an input or output of this command. Choose another name.")
-        taken.add(path.resolve())
-        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise InputError(
-                f"Cannot write {path}. Name a file in a folder that exists and that you may write to."
-            )

@@ -8,7 +8,8 @@ import typer
 
 import farflung
 from farflung.cli import options
-from farflung.cli.output import check_writable, print_json, print_table, progress_line
+from farflung.cli.destinations import check_writable
+from farflung.cli.output import print_json, print_table, progress_line
 
 if TYPE_CHECKING:
     from farflung.scoring import ScoreResult

@@ -144,5 +144,7 @@ def ledger(site: SiteFile, as_json: options.Json = False) -> None:
         print(
             f"\nDistinct rows that have left {settings.name}: {sent:,} (allow_rows = {settings.allow_rows})"
         )
-    else:
+    elif settings.ledger.exists():
         print(f"Nothing has left {settings.name}.")
+    else:
+        print(f"There is no ledger at {settings.ledger}: {settings.name} has never run, or it was moved.")

@@ -12,6 +12,11 @@ from protocol.errors import FarflungError, SiteFailed
 if TYPE_CHECKING:
     from farflung.cluster import ClusterSites
 
+_NOT_READY = {
+    None: "still loading its table. --wait waits for it",
+    "table": "its table cannot be read. The site's log has the details",
+    "ledger": "its ledger was moved, replaced or emptied. Its operator must put it back and restart the site",
+}
 Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Keep asking for this long.")]
 
 
@@ -41,11 +46,10 @@ def show_status(sites: "ClusterSites", wait: float, as_json: bool = False) -> No
             errors[name] = found
             record |= {"state": "unreachable" if isinstance(found, SiteFailed) else "refused"}
         else:
-            record |= {"state": "ready" if found.ready else "loading", **found.model_dump(exclude={"ready"})}
+            state = "ready" if found.ready else "failing" if found.fault else "loading"
+            record |= {"state": state, **found.model_dump(exclude={"ready", "fault"})}
             if not found.ready:
-                errors[name] = SiteFailed(
-                    f"site {name}: still loading its table. --wait waits for it", [name]
-                )
+                errors[name] = SiteFailed(f"site {name}: {_NOT_READY[found.fault]}", [name])
         records.append(record | {"site": name})
     if as_json:
         problems = {name: str(error) for name, error in errors.items()}

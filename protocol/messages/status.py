@@ -11,7 +11,8 @@ Cause = Literal["refused", "input", "protocol", "lost", "failed"]
 
 
 class SiteStatus(Reply):
-    ready: bool  # False while the site still loads its table
+    ready: bool  # False while the site loads its table, or has a fault
+    fault: Literal["table", "ledger"] | None = None
     jobs: Count
     min_group: Count
     allow_rows: Count

@@ -75,6 +75,7 @@ class Offers(Reply):
     keys: Integers
     bounds: Distances
     active: CountOrFew
+    room: Count | None = None  # how many of these surely fit under the site's cap, if it has one
 
     def disclosure(self) -> Disclosure:
         return Disclosure(counts=(self.active,), distances=len(self.bounds))

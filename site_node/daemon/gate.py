@@ -80,6 +80,11 @@ class Gate:
             self._record(entry)
         account.rows_sent.update(disclosure.rows)
 
+    @property
+    def room(self) -> int:
+        """How many rows that have never left still may."""
+        return max(0, self.settings().allow_rows - len(self.ledger.rows_sent))
+
     def _require_consent(self, account: Account) -> None:
         settings = self.settings()
         if not settings.allow_rows:
@@ -105,8 +110,7 @@ class Gate:
         return new
 
     def _covers(self, table: Table) -> bool:
-        sent = self.ledger.rows_sent
-        room = max(0, self.settings().allow_rows - len(sent))
+        sent, room = self.ledger.rows_sent, self.room
         if len(table) <= room:
             return True
         new: set[str] = set()

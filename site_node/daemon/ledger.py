@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -116,13 +117,11 @@ class Ledger:
 
 class DiskLedger(Ledger):
     def __init__(self, path: Path) -> None:
-        import fcntl  # POSIX only, as the daemon is; a coordinator need not be
-
         super().__init__()
         self._path = path
         try:
             self._file = open(path, "ab", buffering=0)  # noqa: SIM115 (its lock lasts as long as the daemon)
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _lock(self._file, path)
             self._end = 0  # of the last whole entry
             for entry, end in _entries_and_ends(path):
                 super().append(entry)
@@ -130,8 +129,6 @@ class DiskLedger(Ledger):
             if not self._end:
                 self._write(_HEADING)
                 _sync_folder(path.parent)
-        except BlockingIOError:
-            raise InputError(f"this site is already running: another daemon holds {path}") from None
         except OSError as error:
             raise InputError(f"cannot write the ledger {path}: {error.strerror}") from None
 
@@ -143,16 +140,37 @@ class DiskLedger(Ledger):
     def close(self) -> None:
         self._file.close()
 
+    def is_in_place(self) -> bool:
+        end, found = self._end, os.fstat(self._file.fileno())  # in this order, as another thread may append
+        try:
+            return os.path.samestat(found, os.stat(self._path)) and found.st_size >= end
+        except OSError:
+            return False
+
     def _write(self, line: bytes) -> None:
-        found = os.fstat(self._file.fileno())
-        if not os.path.samestat(found, os.stat(self._path)) or found.st_size < self._end:
-            raise OSError(0, "it was replaced or emptied under the running daemon")
-        if found.st_size > self._end:
+        if not self.is_in_place():
+            raise OSError(0, "it was moved, replaced or emptied under the running daemon")
+        if os.fstat(self._file.fileno()).st_size > self._end:
             self._file.truncate(self._end)  # a write that failed, whose reply was never sent
         if self._file.write(line) != len(line):
             raise OSError(0, "the disk is full")
         _sync(self._file.fileno())
         self._end += len(line)
+
+
+def require_idle(path: Path) -> None:
+    """Raises if a daemon holds this ledger."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        _lock(file, path)
+
+
+def _lock(file: IO[bytes], path: Path) -> None:
+    import fcntl  # POSIX only, as the daemon is; a coordinator need not be
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(f"this site is already running: another daemon holds {path}") from None
 
 
 def _sync_folder(folder: Path) -> None:

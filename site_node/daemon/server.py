@@ -4,8 +4,7 @@ import os
 import socket
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -14,17 +13,17 @@ import zmq
 
 from protocol import sockets
 from protocol.envelope import Envelope
-from protocol.errors import InputError, JobLost, ProtocolError
+from protocol.errors import InputError, ProtocolError
 from protocol.keys import KeyPair
-from protocol.messages.status import Close, Probe, SiteStatus, Status
+from protocol.messages.status import Close, Probe, Status
 from site_node.daemon.authenticator import Authenticator
 from site_node.daemon.gate import Gate
+from site_node.daemon.health import Health
 from site_node.daemon.jobs import Jobs, OpenJob, failure
 from site_node.daemon.ledger import DiskLedger
 from site_node.daemon.session import Session
 from site_node.daemon.settings import LiveSettings, log
 from site_node.daemon.source import Source
-from site_node.warm_up import warm_up
 
 _PROBE = Envelope().holding(Probe())
 _TICK_MS = 100
@@ -35,7 +34,8 @@ class Daemon:
     def __init__(self, path: Path) -> None:
         self._settings = LiveSettings(path)
         self._keys = KeyPair.read(self._settings().key_file)
-        self._gate = Gate(self._settings, DiskLedger(self._settings().ledger), self._keys.secret)
+        self._ledger = DiskLedger(self._settings().ledger)
+        self._gate = Gate(self._settings, self._ledger, self._keys.secret)
         self._source = Source()
         self._jobs = Jobs(partial(Session, self._gate, self._source), lambda job: self._send(job, _PROBE))
         self._workers = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="job")
@@ -44,22 +44,20 @@ class Daemon:
         self._context = zmq.Context()
         self._authenticator = Authenticator(self._context, self._is_listed)
         self._socket = sockets.site_socket(self._context, self._keys)
-        self._ready = False
 
     def serve(self, stopped: Callable[[], bool]) -> None:
         """Serve until `stopped()`. Work in progress is abandoned, so the caller should then exit."""
         try:
             endpoint = self._open()
             # After opening, so that a restarted site with a large table is not taken for dead.
-            loading: Future[None] | None = self._workers.submit(self._load)
+            self._health = Health(self._source, self._ledger, self._workers, self._settings())
             poller = zmq.Poller()
             for each in (self._socket, self._authenticator.socket, self._bell):
                 poller.register(each, zmq.POLLIN)
             while not stopped():
                 self._turn(dict(poller.poll(_TICK_MS)))
                 endpoint.events()
-                if loading and loading.done():
-                    loading = loading.result()
+                self._health.raise_if_start_failed()
             log.info("stopping")
         finally:
             self._context.destroy(linger=0)
@@ -77,15 +75,6 @@ class Daemon:
             ) from None
         log.info("%s %s", "listening at" if settings.listen else "dialling", address)
         return endpoint
-
-    def _load(self) -> None:
-        settings = self._settings()
-        with suppress(JobLost):  # the file is being written, and the first job will read it
-            self._source.snapshot(settings)
-        if settings.allow_rows:
-            warm_up()
-        self._ready = True
-        log.info("ready: min_group = %d, allow_rows = %d", settings.min_group, settings.allow_rows)
 
     def _turn(self, ready: dict[object, int]) -> None:
         if self._authenticator.socket in ready:
@@ -114,7 +103,7 @@ class Daemon:
 
     def _dispatch(self, key: str, route: bytes, letter: Envelope) -> Envelope | None:
         if letter.kind == Status.__name__ and self._is_listed(key):
-            return letter.holding(self._status())
+            return letter.holding(self._health.status(self._settings(), len(self._jobs)))
         if letter.kind == Close.__name__:
             self._jobs.close(key, letter.job)
             return None
@@ -138,16 +127,6 @@ class Daemon:
         return (
             sockets.send(self._socket, envelope if listed else _not_accepted(envelope), [job.route])
             and listed
-        )
-
-    def _status(self) -> SiteStatus:
-        settings = self._settings()
-        return SiteStatus(
-            ready=self._ready,
-            jobs=len(self._jobs),
-            min_group=settings.min_group,
-            allow_rows=settings.allow_rows,
-            rows_sent=len(self._gate.ledger.rows_sent),
         )
 
     def _is_coordinator(self, key: str) -> bool:

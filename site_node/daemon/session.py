@@ -56,6 +56,8 @@ class Session:
         account, job = self._open(request) if isinstance(request, Describe) else self._continue(request)
         self._gate.admit(request, account)
         reply = answer(request, job)
+        if isinstance(reply, top.Offers):
+            reply = reply.model_copy(update={"room": min(self._gate.room, len(reply.keys))})
         sealed = letter.holding(reply)
         if len(sealed.body) > MAX_BODY_BYTES:
             raise ProtocolError(f"the reply would pass the limit of {MAX_BODY_BYTES >> 20} MiB")

@@ -19,7 +19,7 @@ class Snapshot:
     """One version of the table. A job holds on to it, whatever happens to the file."""
 
     def __init__(self, settings: SiteSettings) -> None:
-        self.version = _version(settings)
+        self.version = version_of(settings)
         self._settings = settings
         self._reread: dict[TableOptions, Table] = {}
         self.table = self._read(settings.reading)
@@ -60,7 +60,7 @@ class Snapshot:
             table = read_table(settings.data, options)
         except InputError as error:
             raise InputError(str(error), public=_UNREADABLE) from None
-        if _version(settings) != self.version:
+        if version_of(settings) != self.version:
             raise JobLost("its data file changed while it was being read")
         present = set(map(match_key, (*table.names, table.id_name or "")))
         if lacking := [name for name in settings.columns if match_key(name) not in present]:
@@ -80,13 +80,13 @@ class Source:
 
     def snapshot(self, settings: SiteSettings) -> Snapshot:
         with self._lock:
-            if self._latest is None or self._latest.version != _version(settings):
+            if self._latest is None or self._latest.version != version_of(settings):
                 self._latest = None  # free it first
                 self._latest = Snapshot(settings)
             return self._latest
 
 
-def _version(settings: SiteSettings) -> tuple[object, ...]:
+def version_of(settings: SiteSettings) -> tuple[object, ...]:
     return stamp(settings.data), settings.data, settings.reading, settings.columns
 
 

@@ -36,7 +36,8 @@ class ColumnReader:
         key, options = match_key(name), wanted.options
         self.name = name
         self.kind = "number" if key in wanted.numbers else "text" if key in wanted.texts else None
-        self.unused = bool(wanted.known) and key not in wanted.known  # so its faults do not matter
+        self.in_model = key in wanted.known
+        self.unused = bool(wanted.known) and not self.in_model  # so its faults do not matter
         self.is_date = False
         self.unit: str | None = None
         self.filler: InputError | None = None  # see `_judge`
@@ -130,9 +131,10 @@ class ColumnReader:
 
     def _stray(self, cell: str) -> str:
         name = shlex.quote(self.name)
+        leave_out = "" if self.in_model else f", or use --text {name} or --ignore {name}"
         return (
             f"{cell} is not a number like the others in its column. Correct it, or remove a row of "
-            f"units or notes. Or name it with --missing, or use --text {name} or --ignore {name}."
+            f"units or notes. Or name it with --missing{leave_out}."
         )
 
 

@@ -172,3 +172,19 @@ def test_the_commands(command, tmp_path):
     assert "The worst 20:" in command("score", "m", "many.csv", "--report", "report.html").stdout
     assert all(f"p0-{row}<" in (tmp_path / "report.html").read_text() for row in range(30))
     assert "already an input" in command("score", "m", "new.csv", "-o", "m", code=2).stderr
+
+
+def test_a_bad_cell_in_a_models_column_gets_remedies_that_work():
+    model = farflung.fit(patients(300), id="patient")
+    table = patients(3).assign(pulse=["70", "n.d.", "71"])
+    with pytest.raises(farflung.InputError, match=r"Or name it with --missing\.$"):
+        farflung.score(model, table)
+    assert farflung.score(model, table, missing="n.d.").counts["site1"].rows == 3
+    with pytest.raises(farflung.InputError, match=r"The model needs 'pulse'\. Leave out --ignore"):
+        farflung.score(model, table, ignore="pulse")
+
+
+def test_a_long_list_of_labels_says_that_it_is_cut():
+    table = patients(600).assign(kind=[f"kind {row % 60}" for row in range(600)])
+    with pytest.raises(farflung.InputError, match="and 10 more"):
+        farflung.evaluate(table, label="kind")

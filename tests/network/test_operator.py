@@ -134,6 +134,54 @@ def test_a_job_that_meets_the_cap_exits_with_4_and_is_not_exact(cluster, command
     assert cluster.connect().status()["south"].rows_sent <= sent + 10
 
 
+def test_a_round_that_one_cap_stops_spends_no_other_sites_cap(cluster):
+    def rows_sent():
+        return {name: each.rows_sent for name, each in cluster.connect().status().items()}
+
+    write_tables(cluster.path.parent.parent, make_parts(cluster.names, seed=99))  # rows that have never left
+    before = rows_sent()
+    edit(cluster.site_file("south"), allow_rows=before["south"] + 1)
+    with pytest.raises(farflung.CapReached, match="site south: its cap is reached") as refusal:
+        farflung.top(cluster.connect(), 40, K)
+    assert (refusal.value.partial.exact, refusal.value.partial.rows_disclosed) == (False, 0)
+    assert rows_sent() == before
+
+
+@pytest.mark.parametrize("harm", ["table gone", "table broken", "ledger gone"])
+def test_a_site_that_cannot_run_jobs_is_not_ready(cluster, command, harm):
+    site = cluster.site_file("south")
+    file = site.with_name("ledger.jsonl") if "ledger" in harm else cluster.path.parent.with_name("south.csv")
+    kept = file.rename(file.with_suffix(".kept"))
+    try:
+        if "broken" in harm:
+            file.write_text(kept.read_text() + "p,1,n.d.,3\n")
+        eventually(lambda: cluster.connect().status()["south"].fault)
+        done = command("status", "--cluster", cluster.path, "--json", code=3)
+        assert [each["state"] for each in json.loads(done.stdout)["sites"]] == ["ready", "failing"]
+        assert f"its {harm.split()[0]}" in command("site", "check", site, code=3).stderr
+        assert "n.d." not in done.stdout + done.stderr
+        assert ("no ledger" in command("site", "ledger", site).stdout) == ("ledger" in harm)
+    finally:
+        kept.replace(file)
+    assert cluster.connect().status(wait=PATIENCE)["south"].ready
+
+
+def test_sites_that_run_already_are_not_started_again(cluster, command):
+    said = command("cluster", "up", cluster.path.parent, code=2).stderr
+    assert "already running" in said
+    assert "ready" not in said.replace("already", "")
+
+
+def test_a_model_remembers_the_id_column_that_the_sites_pinned(cluster):
+    table = cluster.path.parent.with_name("south.csv")
+    for model in (
+        farflung.fit(cluster.connect()),
+        farflung.top(cluster.connect(), 20, K, solving_set=True).model,
+    ):
+        worst = farflung.score(model, table).worst[0]
+        assert worst.id == f"south-patient-{worst.row}"
+
+
 async def test_it_works_inside_a_running_event_loop(cluster, parts):
     with farflung.connect(cluster.path) as sites:
         assert_exact(farflung.top(sites, N, K), parts)

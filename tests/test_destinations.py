@@ -1,0 +1,38 @@
+"""A command replaces its own earlier output, and never one of the user's tables."""
+
+import numpy as np
+import pytest
+
+import farflung
+from coordinator.score import SiteCounts
+from farflung.cli.destinations import check_writable
+from farflung.scoring import ScoreResult
+
+ROWS = np.random.default_rng(0).normal(size=(300, 2))
+
+
+@pytest.mark.parametrize("words", ["fit -o", "top -o", "top --report", "top --save-model"])
+def test_a_forgotten_output_name_costs_no_table(tmp_path, command, words):
+    for name in ("north.csv", "south.csv"):
+        np.savetxt(tmp_path / name, ROWS, delimiter=",", header="a,b", comments="")
+    assert "did not write" in command(*words.split(), "north.csv", "south.csv", code=2).stderr
+    assert (tmp_path / "north.csv").read_bytes() == (tmp_path / "south.csv").read_bytes()
+
+
+def test_every_kind_of_output_can_be_written_again(tmp_path):
+    found, model = farflung.top(ROWS), farflung.fit(ROWS)
+    writers = [
+        found.to_csv,
+        model.save,
+        lambda path: path.touch(),
+        lambda path: farflung.write_report(path, found),
+        lambda path: farflung.score(model, ROWS, output=path),
+        ScoreResult({"north": SiteCounts(300, 0)}, [], model, one_owner=False).to_csv,
+        farflung.evaluate(np.c_[ROWS, ROWS[:, 0] > 1], label="c3", sites=2).to_csv,
+    ]
+    for number, write in enumerate(writers):
+        write(path := tmp_path / f"{number}.csv")
+        check_writable(path)
+    path.write_text("site,ward\nnorth,surgery\n")
+    with pytest.raises(farflung.InputError, match="did not write"):
+        check_writable(path)
