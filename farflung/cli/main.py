@@ -44,7 +44,7 @@ def main(
 
 def run() -> None:
     # Numba makes so many lasting objects on import that collecting garbage was a quarter of a short job.
-    gc.set_threshold(50_000)
+    gc.set_threshold(700_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a name's characters

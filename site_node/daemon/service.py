@@ -1,5 +1,6 @@
 """The daemon as a process: its log, its signals and its exit."""
 
+import gc
 import logging
 import os
 import signal
@@ -26,6 +27,7 @@ def run_service(path: Path, *, quiet: bool = False, until_input_ends: bool = Fal
 
     from site_node.daemon.server import Daemon  # slow, so only once a signal means a clean stop
 
+    gc.set_threshold(50_000)  # a short command collects less often, but here garbage may hold a table
     code = 0
     try:
         Daemon(path).serve(stop.is_set)

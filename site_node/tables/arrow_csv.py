@@ -92,7 +92,8 @@ def _parse(data: bytes, separator: str, layout: Layout, mark: str, floats: set[i
     try:
         return csv.read_csv(
             pa.BufferReader(data),
-            csv.ReadOptions(column_names=list(types), block_size=MAX_CELL_BYTES),
+            # Several blocks are parsed at once already.
+            csv.ReadOptions(column_names=list(types), block_size=MAX_CELL_BYTES, use_threads=False),
             csv.ParseOptions(delimiter=separator),
             csv.ConvertOptions(column_types=types, null_values=gaps, decimal_point=mark, check_utf8=False),
         )
