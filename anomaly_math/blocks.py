@@ -118,6 +118,7 @@ def _set_keys(points: Floats, entries: Ints, widest: int, second: int) -> None:
     start, second_start = origin[widest], origin[second]
     for place in range(len(entries)):
         row = np.uint64(entries[place] & _ROW_MASK)
+        prefetch(points[entries[min(place + 24, len(entries) - 1)] & _ROW_MASK, widest:])
         key = points[row, np.uint64(widest)] - start + 1e-3 * (points[row, np.uint64(second)] - second_start)
         bits = np.float64(key).view(np.int64)
         ordered = bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)  # sorts as the float does

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from itertools import repeat
 
+from pydantic_core import to_json
+
 from anomaly_math.kernel import Floats
 from site_node.csv_cells import csv_cell
 from site_node.scorer import FlaggedRow
@@ -26,9 +28,10 @@ def all_lines(
     """Every row of a chunk, in order. Only flagged rows have reasons."""
     name, rows = _field(site), range(first_row, first_row + len(table))
     ids = map(_field, map(table.ids.cell, range(len(table)))) if table.ids else repeat("")
-    cells = zip(rows, ids, scores.tolist(), strict=False)
-    # Twice as fast as `csv.writer`, which was half the time of a whole `score`.
-    lines = [f"{name},{row},{id_},{score!r},0,\r\n" for row, id_, score in cells]
+    # With `csv.writer` and `repr`, writing takes longer than reading and scoring together.
+    figures = to_json(scores.tolist())[1:-1].decode().split(",")
+    cells = zip(rows, ids, figures, strict=False)
+    lines = [f"{name},{row},{id_},{score},0,\r\n" for row, id_, score in cells]
     for each in flagged:
         lines[each.row - first_row] = flagged_line(each)
     return "".join(lines)
