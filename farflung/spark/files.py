@@ -8,6 +8,7 @@ from typing import Any
 
 from protocol.errors import InputError
 
+_LARGEST_FOOTER = 1 << 28
 _GLOB = re.compile(r"[\\*?\[\]{}]")
 
 
@@ -49,6 +50,19 @@ class Files:
         stream = path.getFileSystem(self._settings).open(path)
         with closing(codec.createInputStream(stream) if codec else stream) as opened:
             return bytes(opened.readNBytes(size))
+
+    def parquet_footer(self, uri: str, size: int) -> bytes:
+        """The end of a Parquet file of `size` bytes, which is enough to read its schema."""
+        path = self._hadoop.fs.Path(uri)
+        with closing(path.getFileSystem(self._settings).open(path)) as stream:
+            stream.seek(size - 8)
+            length = int.from_bytes(stream.readNBytes(4), "little") + 8
+            if length > min(size, _LARGEST_FOOTER):
+                raise InputError(
+                    f"{uri}: this Parquet file is damaged or cut short. Export or copy it again."
+                )
+            stream.seek(size - length)
+            return bytes(stream.readNBytes(length))
 
     def _walk(self, system: Any, statuses: Any) -> Iterator[tuple[str, int]]:
         for status in statuses:

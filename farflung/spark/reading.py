@@ -7,7 +7,7 @@ file's first block, from which the reader settles the dialect and the columns' k
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
@@ -79,11 +79,12 @@ class Reader:
                         each, surplus = take(each, np.arange(surplus, len(each))), max(surplus - len(each), 0)
                     yield Stretch(Origin(order_of(uri), start), count - before, before, each)
 
-    def arrow_splits(self, blocks: Iterable[Any]) -> Iterator[Stretch]:
+    def arrow_splits(self, metadata: Any, blocks: Iterable[Any]) -> Iterator[Stretch]:
+        """`metadata` is the Arrow schema's, which Spark does not pass on."""
         for (file, start), split in groupby(blocks, itemgetter(0, 1)):
             for number, table in enumerate(_regrouped(_unpacked(block[2]) for block in split)):
                 origin = Origin(order_of(unquote(file)), start, number)
-                for each in self.tables(table, unquote(file) or self.name):
+                for each in self.tables(table.replace_schema_metadata(metadata), unquote(file) or self.name):
                     yield Stretch(origin, len(table), 0, each)
 
 
@@ -94,15 +95,17 @@ def stretches(session: Any, source: Any, reader: Reader) -> Any:
         from pyspark.sql.functions import lit, spark_partition_id
 
         return _arrow_blocks(source.select(lit(""), spark_partition_id(), "*")).mapPartitions(
-            reader.arrow_splits
+            partial(reader.arrow_splits, None)
         )
     if not isinstance(source, str | os.PathLike):
         return context.parallelize([source], 1).flatMap(reader.in_memory)
     files = Files(context)
-    whole, parquet, rdds = [], [], []
+    parquet: list[str] = []
+    whole, rdds, metadata = [], [], None
     for uri, size in files.sizes(os.fsdecode(source)).items():
         head = files.head(uri, HEAD_BYTES) if size > WHOLE_BYTES else b""
         if head.startswith(b"PAR1"):
+            metadata = metadata if parquet else _schema_metadata(files.parquet_footer(uri, size))
             parquet.append(literal(uri))
         elif b"\n" in head and b"\0" not in head:
             rdds.append(_text_file(session, uri, head, reader))
@@ -114,8 +117,20 @@ def stretches(session: Any, source: Any, reader: Reader) -> Any:
         rdds.append(context.binaryFiles(",".join(whole)).flatMap(reader.whole_file))
     if parquet:
         frame = session.read.option("mergeSchema", True).option("recursiveFileLookup", True).parquet(*parquet)
-        rdds.append(_arrow_blocks(frame.select(*_ORIGIN, "*")).mapPartitions(reader.arrow_splits))
+        rdds.append(
+            _arrow_blocks(frame.select(*_ORIGIN, "*")).mapPartitions(partial(reader.arrow_splits, metadata))
+        )
     return context.union(rdds) if len(rdds) > 1 else rdds[0]
+
+
+def _schema_metadata(footer: bytes) -> Any:
+    """It tells which columns were a pandas frame's index, and which were categorical."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    with suppress(pa.ArrowException):  # Spark then reads the file, or says why it cannot
+        return parquet.read_schema(pa.BufferReader(footer)).metadata
+    return None
 
 
 def _text_file(session: Any, uri: str, head: bytes, reader: Reader) -> Any:

@@ -1,7 +1,7 @@
-"""Reads NumPy arrays, .npy files, nested lists and pandas frames."""
+"""Reads NumPy arrays, .npy files and nested lists."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,16 @@ def as_array(source: object) -> NDArray[Any]:
     """Two dimensions, or one of records."""
     if isinstance(source, np.ma.MaskedArray):
         source = np.where(np.ma.getmaskarray(source), np.nan, source.data)
+    expected = "expected a path, a data frame or a dense array of rows and columns"
     try:
         array = np.asarray(source)
     except ValueError:
+        if not isinstance(source, Sequence):
+            raise InputError(f"{expected}, not a {type(source).__name__}.") from None
         raise InputError("the rows differ in length. Give every row the same number of cells.") from None
     if array.ndim not in (1, 2):
         found = f"{array.ndim} dimensions" if array.ndim else f"a {type(source).__name__}"
-        raise InputError(f"expected a path, a data frame or a dense array of rows and columns, not {found}.")
+        raise InputError(f"{expected}, not {found}.")
     if array.dtype.kind in "US" and not isinstance(source, np.ndarray):
         array = np.array(source, dtype=object)  # or NumPy turns the numbers beside a word into text
     if array.dtype.names:
@@ -31,12 +34,12 @@ def as_array(source: object) -> NDArray[Any]:
 
 def array_batches(array: NDArray[Any], wanted: Wanted) -> Iterator[Batch]:
     fields = array.dtype.names
-    names = column_names(fields or [""] * array.shape[1])
-    for rows in _spans(len(array), len(names)):
+    names = column_names(fields or wanted.position_names(array.shape[1]))
+    for rows in spans(len(array), len(names)):
         part = array[rows.start : rows.stop]
         columns = [part[field] for field in fields] if fields else part.T
         named = {
-            name: None if wanted.skips(name) else _column(name, column)
+            name: None if wanted.skips(name) else array_column(name, column, wanted.as_written(name))
             for name, column in zip(names, columns, strict=True)
         }
         yield Batch(named, rows, from_array=not fields)
@@ -51,51 +54,14 @@ def npy_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch]:
     return array_batches(as_array(array), wanted)
 
 
-def pandas_batches(frame: Any, wanted: Wanted) -> Iterator[Batch]:
-    labels = [" ".join(map(str, label)) if isinstance(label, tuple) else label for label in frame.columns]
-    unlabelled = labels == list(range(len(labels)))
-    names = column_names([""] * len(labels) if unlabelled else labels)
-    index = _index_name(frame, names)
-    for rows in _spans(len(frame), len(names)):
-        part = frame.iloc[rows.start : rows.stop]
-        columns = {
-            name: None if wanted.skips(name) else _series(name, series, wanted.as_written(name))
-            for name, (_, series) in zip(names, part.items(), strict=True)
-        }
-        if index:
-            columns[index] = None if wanted.skips(index) else _series(index, part.index.to_flat_index(), True)
-        yield Batch(columns, rows, index=index, from_array=unlabelled)
-
-
-def _index_name(frame: Any, names: list[str]) -> str | None:
-    """None where the index only counts the rows."""
-    index = frame.index
-    if index.name is None and index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index))):
-        return None
-    taken = {name.casefold() for name in names}
-    choices = [str(index.name or "index").strip(), "index", "frame index"]
-    return next((name for name in choices if name.casefold() not in taken), None)
-
-
-def _series(name: str, series: Any, as_written: bool) -> Column:
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiuc":
-        return _column(name, series.to_numpy())
-    if series.dtype.kind in "fiu" and not as_written:
-        return _column(name, series.to_numpy(np.float64, na_value=np.nan))
-    if series.dtype == object:  # its cells need not be hashable
-        return Cells.of(np.where(series.isna(), np.array(None), series.to_numpy()))
-    codes, levels = series.factorize()
-    return Cells.coded(codes, levels.tolist(), is_category=series.dtype.name == "category")
-
-
-def _column(name: str, values: NDArray[Any]) -> Column:
+def array_column(name: str, values: NDArray[Any], as_written: bool) -> Column:
     if values.dtype.kind == "c" or values.ndim > 1:
         raise InputError(f"column {name} holds complex numbers or arrays. Give each part its own column.")
     if values.dtype.kind in "fiu":
         return values
-    return Cells.of(values.astype(str) if values.dtype.kind == "M" else values.tolist())
+    return Cells.of(values.astype(str) if values.dtype.kind == "M" else values.tolist(), as_written)
 
 
-def _spans(rows: int, width: int) -> Iterator[range]:
+def spans(rows: int, width: int) -> Iterator[range]:
     step = BATCH_CELLS // max(width, 1) + 1
     return (range(start, min(start + step, rows)) for start in range(0, max(rows, 1), step))

@@ -1,10 +1,11 @@
-"""Reads Arrow tables, and so Parquet files and polars frames.
+"""Reads Arrow tables, and so Parquet and Feather files and polars frames.
 
 Arrow's own `to_numpy`, `array` and `scalar` import pandas where it is installed, which takes longer
 than reading most files, so the buffers are read directly.
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -12,50 +13,85 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from protocol.errors import InputError
-from site_node.tables.batch import BATCH_CELLS, Batch, Cells, Column, Wanted, column_names
-
-_PANDAS_INDEX = "__index_level_0__"
+from site_node.tables.batch import BATCH_CELLS, Batch, Cells, Column, Wanted, column_names, listed
+from site_node.tables.frame_index import Level, with_index
+from site_node.tables.saved_frame import SavedFrame
 
 
 def parquet_batches(stream: BinaryIO, wanted: Wanted) -> Iterator[Batch]:
     from pyarrow import parquet
 
-    try:
+    with _errors_of("Parquet"):
         file = parquet.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 16)
-        parts = file.iter_batches(BATCH_CELLS // max(file.metadata.num_columns, 1) + 1)
-        yield from _batches(file.schema_arrow, parts, wanted)
-    except pa.ArrowException as error:
-        raise InputError("this Parquet file is damaged or cut short. Export or copy it again.") from error
+        parts = file.iter_batches(_batch_rows(file.metadata.num_columns))
+        yield from _batches(file.schema_arrow, file.metadata.num_rows, parts, wanted)
+
+
+def feather_batches(stream: BinaryIO, wanted: Wanted) -> Iterator[Batch]:
+    with _errors_of("Arrow"):
+        yield from table_batches(pa.ipc.open_file(stream).read_all(), wanted)
 
 
 def table_batches(source: Any, wanted: Wanted) -> Iterator[Batch]:
-    table = source.to_arrow() if hasattr(source, "to_arrow") else source
+    table = _from_polars(source) if hasattr(source, "to_arrow") else source
     if isinstance(table, pa.RecordBatch):
         table = pa.Table.from_batches([table])
-    return _batches(table.schema, table.to_batches(BATCH_CELLS // max(table.num_columns, 1) + 1), wanted)
+    return _batches(table.schema, len(table), table.to_batches(_batch_rows(table.num_columns)), wanted)
 
 
-def _batches(schema: pa.Schema, parts: Iterable[pa.RecordBatch], wanted: Wanted) -> Iterator[Batch]:
-    start = 0
+@contextmanager
+def _errors_of(form: str) -> Iterator[None]:
+    try:
+        yield
+    except pa.ArrowNotImplementedError as error:
+        raise InputError(
+            f"this {form} file has a column type that Arrow cannot read, such as a 128-bit integer. "
+            "Save that column as text."
+        ) from error
+    except pa.ArrowException as error:
+        raise InputError(f"this {form} file is damaged or cut short. Export or copy it again.") from error
+
+
+def _from_polars(frame: Any) -> pa.Table:
+    """Arrow has no 128-bit integers, so they come as their digits."""
+    return frame.cast(
+        {name: str for name, kind in frame.schema.items() if str(kind) in ("Int128", "UInt128")}
+    ).to_arrow()
+
+
+def _batch_rows(width: int) -> int:
+    return BATCH_CELLS // max(width, 1) + 1
+
+
+def _batches(
+    schema: pa.Schema, rows: int, parts: Iterable[pa.RecordBatch], wanted: Wanted
+) -> Iterator[Batch]:
+    start, frame = 0, SavedFrame.of(schema, rows)
     for part in parts:
-        yield _batch(pa.Table.from_batches([part]), start, wanted)
+        yield _batch(pa.Table.from_batches([part]), start, frame, wanted)
         start += len(part)
     if not start:
-        yield _batch(pa.Table.from_batches([], schema), 0, wanted)
+        yield _batch(pa.Table.from_batches([], schema), 0, frame, wanted)
 
 
-def _batch(table: pa.Table, start: int, wanted: Wanted) -> Batch:
+def _batch(table: pa.Table, start: int, frame: SavedFrame, wanted: Wanted) -> Batch:
+    rows = range(start, start + len(table))
+    levels: list[Level] = [(label, to_column(table[field], True)) for field, label in frame.index.items()]
+    if frame.counter:
+        label, counted = frame.counter
+        part = counted[rows.start : rows.stop]
+        levels.append((label, np.arange(part.start, part.stop, part.step)))
+    table = table.drop_columns(list(frame.index))
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
-    index = _PANDAS_INDEX if _PANDAS_INDEX in table.column_names else None
     columns: dict[str, Column | None] = {}
-    for name, column in zip(column_names(table.column_names), table.columns, strict=True):
-        if wanted.skips(name):
-            columns[name] = None
-        else:
-            as_written = wanted.as_written(name) or name == index
-            columns[name] = to_column(column, as_written, pa.types.is_dictionary(column.type))
-    return Batch(columns, range(start, start + len(table)), index=index)
+    for name, field, column in zip(
+        column_names(table.column_names), table.schema, table.columns, strict=True
+    ):
+        is_category = pa.types.is_dictionary(field.type) or field.name in frame.categories
+        as_written = is_category or wanted.as_written(name)
+        columns[name] = None if wanted.skips(name) else to_column(column, as_written, is_category)
+    return with_index(Batch(columns, rows), levels, wanted)
 
 
 def to_column(column: pa.ChunkedArray, as_written: bool = False, is_category: bool = False) -> Column:
@@ -73,7 +109,9 @@ def to_column(column: pa.ChunkedArray, as_written: bool = False, is_category: bo
     elif types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         return Cells.of(column.to_pylist())
     coded = (column if types.is_dictionary(kind) else column.dictionary_encode()).combine_chunks()
-    return Cells.coded(_values(coded.indices, np.int64(-1)), coded.dictionary.to_pylist(), is_category)
+    levels = coded.dictionary
+    values = listed(_values(levels, np.nan)) if types.is_floating(levels.type) else levels.to_pylist()
+    return Cells.coded(_values(coded.indices, np.int64(-1)), values, as_written, is_category)
 
 
 def _values(array: pa.Array, gap: Any) -> NDArray[Any]:

@@ -66,7 +66,9 @@ def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], sourc
     for i, values in enumerate(numbers.values()):
         matrix[:, i] = values
     names = tuple(name for name in batch.columns if name in numbers or name in texts)
-    ignored = tuple(name for name, column in batch.columns.items() if column is None)
+    ignored = tuple(
+        name for name, column in batch.columns.items() if column is None or name == batch.index != id_name
+    )
     return Table(source, names, tuple(numbers), matrix, texts, ids, id_name, ignored, batch.from_array)
 
 

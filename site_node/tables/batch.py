@@ -53,6 +53,16 @@ class Wanted:
     def skips(self, name: str) -> bool:
         return match_key(name) in self.ignored
 
+    def names(self, name: str) -> bool:
+        """Whether any option, or the model, speaks of the column."""
+        named = {self.id, *self.ignored, *self.known, *self.texts, *map(match_key, self.options.keep)}
+        return match_key(name) in named
+
+    def position_names(self, width: int) -> list[str]:
+        """For columns that have only a place. A model from a frame without labels knows them as 0, 1, 2."""
+        numbered = self.known and self.known.keys() <= set(map(str, range(width)))
+        return list(map(str if numbered else position_name, range(width)))
+
     def as_written(self, name: str) -> bool:
         """Whether the column must not pass through floating point."""
         found_text = name in self.verdicts and self.verdicts[name].kind == "text"
@@ -73,13 +83,15 @@ class Cells:
         return cls(np.fromiter(map(places.__getitem__, cells), np.int32, len(cells)), list(places))
 
     @classmethod
-    def of(cls, values: Iterable[object]) -> Self:
-        return cls.of_text([value if type(value) is str else to_cell(value) for value in values])
+    def of(cls, values: Iterable[object], as_written: bool = False) -> Self:
+        return cls.of_text(_to_cells(values, as_written))
 
     @classmethod
-    def coded(cls, codes: NDArray[Any], values: Iterable[object], is_category: bool = False) -> Self:
+    def coded(
+        cls, codes: NDArray[Any], values: Iterable[object], as_written: bool, is_category: bool = False
+    ) -> Self:
         """From a library's own encoding, where -1 is an empty cell."""
-        levels = [value if type(value) is str else to_cell(value) for value in values]
+        levels = _to_cells(values, as_written)
         if (codes < 0).any():
             codes, levels = np.where(codes < 0, len(levels), codes), [*levels, ""]
         return cls(codes.astype(np.int32), levels, is_category)
@@ -107,10 +119,29 @@ def column_of(values: Sequence[Any], as_written: bool) -> Column:
     if not as_written and set(map(type, values)) <= {float, int, type(None)}:
         with suppress(OverflowError):
             return np.array(values, np.float64)
-    return Cells.of(values)
+    return Cells.of(values, as_written)
 
 
-def to_cell(value: object) -> Cell:
+def listed(values: NDArray[Any]) -> list[Any]:
+    """A float32 keeps the digits that it shows, as in its CSV export: 0.1, not 0.10000000149."""
+    narrow = values.dtype.kind == "f" and values.itemsize < 8
+    return list((values.astype(str).astype(float) if narrow else values).tolist())
+
+
+def _to_cells(values: Iterable[object], as_written: bool) -> list[Cell]:
+    return [value if type(value) is str else to_cell(value, as_written) for value in values]
+
+
+def to_cell(value: object, as_written: bool = False) -> Cell:
+    if (
+        as_written
+        and isinstance(value, decimal.Decimal)
+        and value.is_finite()
+        and abs(value.adjusted()) < 1024
+    ):
+        return format(value, "f")
+    if as_written and isinstance(value, np.floating):
+        value = listed(np.array([value]))[0]
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating | decimal.Decimal):

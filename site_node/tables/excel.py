@@ -1,15 +1,22 @@
 """Reads one sheet of an Excel or OpenDocument workbook."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from protocol.errors import InputError
 from protocol.messages.columns import match_key
 from site_node.tables.batch import BATCH_CELLS, Batch, Wanted, to_cell
+from site_node.tables.cells import Cell
 from site_node.tables.layout import Record, find_layout, first_rows
+
+
+class Sheet(NamedTuple):
+    cells: Any
+    merged: list[tuple[tuple[int, int], tuple[int, int]]]  # the row and column of each range's two corners
 
 
 def batches(stream: BinaryIO, wanted: Wanted) -> Iterator[Batch]:
@@ -33,16 +40,16 @@ def batches(stream: BinaryIO, wanted: Wanted) -> Iterator[Batch]:
     # A numeric cell shows no decimal mark, so it proves nothing about the cells typed as text.
     layout = replace(find_layout(rows, wanted, "sheet row"), marks=frozenset())
     records = _records(sheet)
-    while part := list(islice(records, BATCH_CELLS // sheet.width + 1)):
+    while part := list(islice(records, BATCH_CELLS // sheet.cells.width + 1)):
         yield layout.batch_of(part)
 
 
-def _choose(book: Any, visible: dict[str, bool], choice: str | None) -> Any:
+def _choose(book: Any, visible: dict[str, bool], choice: str | None) -> Sheet | None:
     names = list(visible)
-    load = partial(book.get_sheet_by_name, load_merged_cells=False)
+    load = partial(_load, book)
     if choice is None:
-        sheets = [sheet for name in names if visible[name] and (sheet := load(name)).height]
-        tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets
+        sheets = [sheet for name in names if visible[name] and (sheet := load(name)).cells.height]
+        tables = [sheet for sheet in sheets if min(sheet.cells.height, sheet.cells.width) > 1] or sheets
         if len(tables) <= 1:
             return tables[0] if tables else None
         problem = "several sheets hold a table"
@@ -55,10 +62,31 @@ def _choose(book: Any, visible: dict[str, bool], choice: str | None) -> Any:
     raise InputError(f"{remedy}: {', '.join(names)}.", public=f"{remedy}.")
 
 
-def _records(sheet: Any) -> Iterator[Record]:
+def _load(book: Any, name: str) -> Sheet:
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        cells = book.get_sheet_by_name(name, load_merged_cells=True)
+        return Sheet(cells, cells.merged_cell_ranges)
+    except MergedCellsNotSupported:  # OpenDocument
+        return Sheet(book.get_sheet_by_name(name, load_merged_cells=False), [])
+
+
+def _records(sheet: Sheet) -> Iterator[Record]:
+    """A cell that is merged down over several rows holds its value in each of them."""
+    starts = defaultdict(list)
+    for (top, left), (bottom, _) in sheet.merged:
+        if 0 <= (column := left - sheet.cells.start[1]) < sheet.cells.width:
+            starts[top].append((column, bottom))
+    carried: list[tuple[int, int, Cell]] = []
     # An error such as #DIV/0! must not pass for an empty cell.
-    for line, row in enumerate(sheet.iter_rows(preserve_errors=True), 1):
-        yield (
-            line,
-            [cell if type(cell) in (float, str) else to_cell(getattr(cell, "value", cell)) for cell in row],
-        )
+    for at, row in enumerate(sheet.cells.iter_rows(preserve_errors=True)):
+        cells = [
+            cell if type(cell) in (float, str) else to_cell(getattr(cell, "value", cell)) for cell in row
+        ]
+        carried = [each for each in carried if each[1] >= at]
+        if carried and any(cell != "" for cell in cells):  # or it is only the lower half of a tall row
+            for column, _, value in carried:
+                cells[column] = value
+        carried += [(column, bottom, cells[column]) for column, bottom in starts.get(at, ())]
+        yield at + 1, cells

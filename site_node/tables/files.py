@@ -24,7 +24,8 @@ _COMPRESSIONS: dict[tuple[bytes, ...], Any] = {
     (b"\xfd7zXZ",): lzma.open,
 }
 _NOT_TEXT = (
-    "this is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet, Excel or .npy. Save it as CSV in UTF-8."
+    "this is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet, Arrow, Excel or .npy. "
+    "Save it as CSV in UTF-8."
 )
 
 
@@ -47,10 +48,10 @@ def file_batches(path: str, wanted: Wanted) -> Iterator[Batch]:
 
 def _format_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch]:
     start = stream.peek(8)
-    if start.startswith(b"PAR1\x15"):
-        from site_node.tables.arrow import parquet_batches
+    if start.startswith((b"PAR1\x15", b"ARROW1\0")):
+        from site_node.tables.arrow import feather_batches, parquet_batches
 
-        return parquet_batches(stream, wanted)
+        return (parquet_batches if start.startswith(b"PAR1") else feather_batches)(stream, wanted)
     if start.startswith(b"\x93NUMPY"):
         return arrays.npy_batches(stream, wanted)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):

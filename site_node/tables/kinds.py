@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from protocol.errors import InputError
 from protocol.limits import MAX_CELL_BYTES, MAX_MAGNITUDE
 from protocol.messages.columns import match_key
-from site_node.tables.batch import Batch, Cells, Column, Wanted, cell_error
+from site_node.tables.batch import Batch, Cells, Column, Wanted, cell_error, listed
 from site_node.tables.cells import (
     BOOLEANS,
     MISSING,
@@ -172,7 +172,7 @@ def as_cells(column: Column) -> Cells:
     if isinstance(column, Cells):
         return column
     levels, codes = np.unique(column, return_inverse=True)
-    return Cells(codes.astype(np.int32), levels.tolist())
+    return Cells(codes.astype(np.int32), listed(levels))
 
 
 def trimmed(column: Cells, batch: Batch, name: str) -> list[str]:

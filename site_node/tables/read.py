@@ -15,17 +15,18 @@ import numpy as np
 from protocol.errors import InputError
 from protocol.limits import MAX_MAGNITUDE
 from protocol.messages.columns import TableOptions
-from site_node.tables.arrays import array_batches, as_array, pandas_batches
+from site_node.tables.arrays import array_batches, as_array
 from site_node.tables.assemble import joined, tables
 from site_node.tables.batch import Batch, CellError, Wanted, column_names
 from site_node.tables.census import may_be_numbers, verdicts
 from site_node.tables.kinds import magnitude
+from site_node.tables.pandas_frames import pandas_batches
 from site_node.tables.records import record_batches
 from site_node.tables.table import Table
 
 _COMPRESSIONS = {".gz", ".bz2", ".xz"}
 _FORMATS = {".csv", ".tsv", ".tab", ".psv", ".txt", ".data", ".dat", ".json", ".jsonl", ".ndjson", ".npy"}
-_FORMATS |= {".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_FORMATS |= {".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 
 
 def site_name(path: str | os.PathLike[str]) -> str:
@@ -117,6 +118,11 @@ def _batches(source: Any, wanted: Wanted) -> Iterator[Batch] | None:
         from site_node.tables.arrow import table_batches
 
         return table_batches(source, wanted)
+    if ("pyspark", "DataFrame") in kinds:
+        raise InputError(
+            "a Spark DataFrame serves only farflung.top, farflung.fit and farflung.score. "
+            "Use one of them, or collect it with toPandas()."
+        )
     return None
 
 
@@ -124,7 +130,7 @@ def _in_place(array: np.ndarray[Any, Any], wanted: Wanted, name: str) -> Table |
     """An array of sound numbers that no option touches is used as it is."""
     if array.dtype.kind not in "fiub" or wanted.id is not None or wanted.options.missing:
         return None
-    names = tuple(column_names([""] * array.shape[1]))
+    names = tuple(column_names(wanted.position_names(array.shape[1])))
     if (wanted.ignored | wanted.texts).intersection(names) or magnitude(array) > MAX_MAGNITUDE:
         return None
     return Table(name, names, names, np.ascontiguousarray(array, np.float64), from_array=True)

@@ -107,6 +107,20 @@ def test_a_folder_of_parquet_and_csv_is_in_name_order(tmp_path, splits):
     assert found == embedded(table) and partitions >= 3
 
 
+@slow
+def test_a_split_parquet_file_keeps_what_pandas_noted(tmp_path, splits):
+    frame = pa.table(records()).to_pandas().assign(ward=np.arange(ROWS) % 3 + 101)
+    frame = frame.astype({"ward": "category"}).set_index(["code", "seq"])
+    frame.to_parquet(tmp_path / "t.parquet", row_group_size=200)
+    found, partitions = on_executors(tmp_path / "t.parquet")
+    assert found == embedded(frame) and found[0] == ("size", "town", "ward") and partitions > 1
+
+
+def test_a_spark_frame_is_named_where_it_cannot_serve(session):
+    with pytest.raises(farflung.InputError, match="Spark DataFrame serves only"):
+        farflung.evaluate(session.range(5), "id")
+
+
 def test_a_folder_or_glob_is_one_site(tmp_path):
     header, *rows = lines()
     (tmp_path / "_SUCCESS").touch()

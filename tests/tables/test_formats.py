@@ -88,7 +88,7 @@ def test_arrays(tmp_path):
     table = read_table(array, TableOptions(ignore=("absent",)))
     assert table.numbers is array and table.from_array and read_table(table, TableOptions()) is table
     np.save(tmp_path / "t.npy", np.asfortranarray(array))
-    for source in (array, tmp_path / "t.npy", [[1, 2], [None, -200]], pd.DataFrame(array)):
+    for source in (array, tmp_path / "t.npy", [[1, 2], [None, -200]]):
         assert read(source, missing=("-200",)) == {"c1": [1, None], "c2": [2, None]}
         assert read_table(source, TableOptions(ignore=("C1",))).ignored == ("c1",)
     assert array[1, 1] == -200
@@ -161,6 +161,29 @@ def test_excel_sheets_titles_and_errors(tmp_path):
     assert read(path, sheet="north") == read(path, sheet="2") == {"a": [1.234, 2], "b": [2.5, 3.125]}
     assert "sheet row 7, column a: '#DIV/0!'" in str(refusal(path, sheet="South"))
     assert "no sheet 'West'" in str(refusal(path, sheet="West"))
+
+
+def test_a_merged_cell_fills_its_rows(tmp_path):
+    frame = pd.DataFrame(
+        {"town": list("aaab"), "ward": [10, 10, 20, 20], "bed": [1, 2, 1, 2], "x": [0.5] * 4}
+    )
+    frame.set_index(["town", "ward", "bed"]).to_excel(tmp_path / "t.xlsx", startrow=2, startcol=1)
+    assert read(tmp_path / "t.xlsx") == read(frame)
+
+
+@pytest.mark.parametrize(
+    ("head", "merged"),
+    [
+        ([["Report"], [], ["bed", "low", "high"], []], ["A1:C2", "A3:A4", "B3:B4", "C3:C4"]),
+        ([[], [], ["bed", "Pressure"], [None, "low", "high"]], ["A3:A4", "B3:C3", "E1:E99"]),
+    ],
+)
+def test_merged_titles_and_headers_are_not_rows(tmp_path, head, merged):
+    book = openpyxl.load_workbook(workbook(tmp_path / "t.xlsx", data=[*head, [1, 80, 120], [2, None, 130]]))
+    for cells in merged:
+        book["data"].merge_cells(cells)
+    book.save(tmp_path / "t.xlsx")
+    assert read(tmp_path / "t.xlsx") == {"bed": [1, 2], "low": [80, None], "high": [120, 130]}
 
 
 def test_a_list_of_dicts_is_read_by_key():
