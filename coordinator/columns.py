@@ -1,12 +1,13 @@
 """Coordinator half of the agreement on columns: one feature space for all sites, from summaries alone."""
 
 import re
+import warnings
 from dataclasses import dataclass
 from typing import Literal
 
 from coordinator.roles import ColumnRole, Scale, decide_roles
 from coordinator.sites import Job
-from protocol.errors import InputError
+from protocol.errors import Advice, InputError
 from protocol.limits import MAX_FEATURES
 from protocol.messages.columns import (
     Adopt,
@@ -17,6 +18,8 @@ from protocol.messages.columns import (
     TableOptions,
     match_key,
 )
+
+_LABELS_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,13 @@ class Agreement:
     def id(self) -> str | None:
         """The id column, which a site's own settings may have named."""
         return next((role.name for role in self.roles if role.role == "id"), None)
+
+    def remarks(self) -> list[str]:
+        """What a reader of the result must not miss: columns left out unasked, and the notes."""
+        labels = [f"{role.name} ({role.note})" for role in self.roles if role.role == "label"]
+        more = f" and {len(labels) - _LABELS_LISTED:,} more" if len(labels) > _LABELS_LISTED else ""
+        left_out = [f"Not measured: {', '.join(labels[:_LABELS_LISTED])}{more}."] if labels else []
+        return left_out + self.notes
 
 
 def agree(job: Job, purpose: Literal["top", "fit"], options: TableOptions, scale: Scale) -> Agreement:
@@ -49,7 +59,10 @@ def agree(job: Job, purpose: Literal["top", "fit"], options: TableOptions, scale
         ColumnRole(name, "ignored") for name in ignored.values()
     ]
     rows = {name: each.rows for name, each in descriptions.items()}
-    return Agreement(space, rows, roles, [role.advice for role in roles if role.advice])
+    notes = [role.advice for role in roles if role.advice]
+    for advice in notes:
+        warnings.warn(advice, Advice, stacklevel=1)
+    return Agreement(space, rows, roles, notes)
 
 
 def _match_columns(descriptions: dict[str, Description]) -> dict[str, dict[str, ColumnSummary]]:

@@ -78,7 +78,7 @@ def _role(by_site: BySite, rows: dict[str, int], scale: Scale, exact: bool) -> C
     role = _number(name, by_site, rows, scale, exact)
     if looks[None] < looks.total() / 2:
         advice = f"Column {name!r} is measured, but its whole numbers nearly all differ."
-        return replace(role, advice=f"{advice} If it is an id, pass --id or --ignore.")
+        return replace(role, advice=f"{advice} If it is an id, pass --id or --ignore; if not, --keep.")
     return role
 
 

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from protocol.errors import JobLost
+from protocol.errors import InputError, JobLost
 from protocol.messages.base import Reply, ReplyT, Request
 from protocol.messages.top import Rows
 
@@ -22,6 +22,11 @@ _ATTEMPTS = 4
 
 def silent(_line: str) -> None:
     """The progress callback that shows nothing."""
+
+
+def check_progress(progress: object) -> None:
+    if not callable(progress):
+        raise InputError(f"progress must be a function that takes a line, such as print, not {progress!r}.")
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """scikit-learn outlier estimators. They keep its signs: lower is more unusual, and -1 is an outlier."""
 
+from contextlib import suppress
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,9 +17,13 @@ from farflung.isolation import top
 from farflung.model import Model
 from protocol.errors import InputError
 from protocol.limits import DEFAULT_MIN_GROUP
+from protocol.messages.columns import TableOptions
 from protocol.messages.fit import Detector, DiversityIndex, QualityIndex
 from protocol.messages.model import Combine
 from protocol.messages.top import Weight
+from site_node.tables.batch import column_names
+from site_node.tables.read import read_table
+from site_node.tables.table import Table
 
 
 class _Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
@@ -28,7 +34,7 @@ class _Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         """The opposite of `model_.score`, of shape (rows,)."""
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
-        return -self.model_.score(rows)
+        return -self.model_.score(self._named(rows))
 
     def decision_function(self, X: Any) -> Floats:
         """Negative for an outlier."""
@@ -45,6 +51,14 @@ class _Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _training_rows(self, X: Any) -> Any:
         return validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=2)
+
+    def _named(self, rows: Floats) -> Table:
+        """With a data frame's column names, so that reasons use them and `model_` can score its files."""
+        table = read_table(rows, TableOptions(), "X")
+        with suppress(AttributeError, InputError):  # there are none, or two differ only in case
+            names = tuple(column_names(self.feature_names_in_))
+            return replace(table, names=names, number_names=names)
+        return table
 
     def _adopt(self, model: Model) -> Self:
         self.model_, self.offset_ = model, -1.0
@@ -86,7 +100,7 @@ class SolvingSetDetector(_Detector):
         rows = self._training_rows(X)
         self.k_ = min(self.k, len(rows) - 1) if isinstance(self.k, Integral) else self.k
         result = top(
-            rows,
+            self._named(rows),
             self.n if self.threshold is None else None,
             self.k_,
             weight=self.weight,
@@ -154,7 +168,7 @@ class FederatedDetector(_Detector):
         names = np.full(len(rows), "site1") if sites is None else np.asarray(sites).astype(str)
         if names.shape != (len(rows),):
             raise InputError(f"sites must name one site for each of the {len(rows):,} rows.")
-        tables = {name: rows[names == name] for name in dict.fromkeys(names.tolist())}
+        tables = {name: self._named(rows[names == name]) for name in dict.fromkeys(names.tolist())}
         settings = self.get_params()
         settings["seed"] = _seed(settings.pop("random_state"))
         if isinstance(self.min_group, Integral):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from anomaly_math.kernel import Floats
 from coordinator.columns import Agreement, agree
 from coordinator.fit_plan import DEFAULT_ALERT_RATE, fit_plan
-from coordinator.sites import Progress, silent
+from coordinator.sites import Progress, check_progress, silent
 from farflung.fitting import fit
 from farflung.labelled import Labelled, keep_columns, read_labelled
 from farflung.measures import Measures, measure
@@ -48,6 +48,9 @@ class Evaluation(Tabular):
             f"{len(self.model.sites)} sites, {self.split} split. Of {self.test_rows:,} test rows, "
             f"{self.test_anomalies:,} are anomalies (label {', '.join(self.marks)})."
         )
+
+    def remarks(self) -> list[str]:
+        return self.agreement.remarks()
 
     def records(self) -> list[dict[str, Any]]:
         return [each.record() for each in self.measures]
@@ -132,6 +135,7 @@ def evaluate(
         An array of shape (rows, columns), a data frame or a path.
     label, anomaly
         A column's name, or one label a row; and the label or labels of anomalies (the rarer of two, if None).
+        A column that holds the labels is left out either way.
     split
         "random", or "skewed", which gives most of each of ten clusters to one site.
     **settings
@@ -142,6 +146,7 @@ def evaluate(
     """
     options = table_options(**{name: settings.pop(name, None) for name in TableOptions.model_fields})
     seed = fit_plan(seed=seed).local.seed
+    check_progress(progress)
     progress("reading the table")
     data = read_labelled(source, label, anomaly, options)
     trial = prepare(

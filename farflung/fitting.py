@@ -7,7 +7,7 @@ from coordinator.columns import agree
 from coordinator.fit import federate
 from coordinator.fit_plan import fit_plan
 from coordinator.roles import Scale
-from coordinator.sites import Job, Progress, silent
+from coordinator.sites import Job, Progress, check_progress, silent
 from farflung.model import Model
 from farflung.sources import as_sites, table_options
 from protocol.limits import DEFAULT_MIN_GROUP
@@ -74,6 +74,7 @@ def fit(
     >>> model.score([[0, 0, 0], [9, 9, 9]]) > 1
     array([False,  True])
     """
+    check_progress(progress)
     plan = fit_plan(
         seed=seed,
         combine=combine,

@@ -10,7 +10,7 @@ from coordinator.columns import Agreement, agree
 from coordinator.every_row import every_row
 from coordinator.reasons import explain
 from coordinator.roles import Scale
-from coordinator.sites import Job, Progress, Sites, silent
+from coordinator.sites import Job, Progress, Sites, check_progress, silent
 from coordinator.top import solving_set as solving_set_loop
 from coordinator.top_plan import Method, TopPlan
 from farflung.embedded import EmbeddedSites
@@ -83,6 +83,7 @@ def top(
     >>> result.outliers[0].site, result.outliers[0].row, result.outliers[0].weight
     ('site2', 1, 16.0)
     """
+    check_progress(progress)
     n = 10 if n is None and threshold is None else n
     plan = TopPlan(
         n, threshold, k, weight, method, scale, table_options(**table), solving_set, max_rounds, seed

@@ -31,6 +31,8 @@ def read_labelled(source: Any, label: Any, anomaly: Any, options: TableOptions) 
         if column.shape != (len(table),):
             raise InputError(f"label must name a column, or hold one value for each of {len(table):,} rows.")
         labels = _take_column(read_table(column, TableOptions(text=("c1",)), "label"), "c1")[1]
+        _check_order(source, label)
+        table = _without_labels(table, labels, getattr(label, "name", None))
     if (labels.codes < 0).any():
         raise InputError(f"Row {labels.codes.argmin()} has no label. Give it one, or remove it.")
     keys = np.array([_key(level) for level in labels.levels], object)
@@ -61,6 +63,39 @@ def _take_column(table: Table, label: str) -> tuple[Table, Text]:
     raise InputError(
         f"{table.source} has no column {label!r} for --label. It has {', '.join(table.names[:50])}."
     )
+
+
+def _check_order(source: Any, label: Any) -> None:
+    """Labels go by position, where pandas would go by index."""
+    rows: Any = getattr(source, "index", None)
+    labelled = getattr(label, "index", None)
+    both_pandas = hasattr(rows, "equals") and hasattr(labelled, "equals")
+    if both_pandas and not rows.equals(labelled) and rows.isin(labelled).all():
+        raise InputError(
+            "The labels' index is in another order than the table's. To match them by index, pass "
+            "label.loc[table.index]; by position, label.to_numpy()."
+        )
+
+
+def _without_labels(table: Table, labels: Text, label_name: object) -> Table:
+    """Ignores a column that the labels were taken from, or the model would be handed the answer."""
+    columns: dict[str, NDArray[Any]] = {name: text.codes for name, text in table.texts.items()}
+    columns |= dict(zip(table.number_names, table.numbers.T, strict=True))
+    _, firsts, classes = np.unique(labels.codes, return_index=True, return_inverse=True)
+
+    def holds_labels(name: str) -> bool:
+        values = columns[name]
+        if match_key(name) == match_key(str(label_name)):  # as in table.kind != "normal"
+            return len(np.unique(values)) <= _LABELS_LISTED or _same_classes(values, firsts, classes)
+        return _same_classes(values, firsts, classes)
+
+    found = list(filter(holds_labels, table.names))
+    kept = keep_columns(table, [name for name in table.names if name not in found])
+    return replace(kept, ignored=(*table.ignored, *found))
+
+
+def _same_classes(values: NDArray[Any], firsts: NDArray[Any], classes: NDArray[Any]) -> bool:
+    return len(np.unique(values[firsts])) == len(firsts) and np.array_equal(values, values[firsts][classes])
 
 
 def _marks(labels: Text, keys: NDArray[Any], anomaly: Any) -> list[str]:

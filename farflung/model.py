@@ -142,8 +142,11 @@ class Model(Tabular):
         aim = f", aiming at {self.plan.alert_rate:.2%}" if self.plan and self.plan.alert_rate else ""
         return f"{subject} flags from {low:.2%} to {high:.2%} of {training_rows}{aim}."
 
+    def remarks(self) -> list[str]:
+        return self.notes + (self.agreement.remarks() if self.agreement else [])
+
     def __repr__(self) -> str:
-        return f"<Model: {self.caption()}>"
+        return f"<Model: {' '.join([self.caption(), *self.remarks()])}>"
 
     def records(self) -> list[dict[str, Any]]:
         return [
@@ -169,4 +172,9 @@ class Model(Tabular):
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model that `fit`, `top --save-model` or `Model.save` wrote."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(
+            f"Expected a model or its file's path, not a {type(path).__name__}. Models come from "
+            "farflung.fit, or from farflung.top(..., solving_set=True).model."
+        )
     return Model(**dict(read_model(path)))

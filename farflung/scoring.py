@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from coordinator.score import SiteCounts, score_at_sites
-from coordinator.sites import Job, Progress, Sites, Traffic, silent
+from coordinator.sites import Job, Progress, Sites, Traffic, check_progress, silent
 from farflung.embedded import EmbeddedSites
 from farflung.model import Model, load
 from farflung.sources import as_sites, table_options
@@ -92,6 +92,7 @@ def score(
     """
     if not isinstance(n, int) or n < 0:
         raise InputError(f"n must be a whole number, 0 or more, not {n!r}.")
+    check_progress(progress)
     model = model if isinstance(model, Model) else load(model)
     options = table_options(**table)
     with as_sites(sources, spark=spark) as sites:

@@ -25,6 +25,10 @@ class Tabular(ABC):
     def caption(self) -> str:
         return ""
 
+    def remarks(self) -> list[str]:
+        """Sentences on what the job left out, and on what to check."""
+        return []
+
     def to_frame(self) -> Any:
         """The records as a pandas data frame."""
         try:
@@ -57,4 +61,5 @@ class Tabular(ABC):
             else ""
         )
         table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-        return f"<p>{escape(self.caption())}</p>{table}{more}"
+        remarks = "".join(f"<p>{escape(remark)}</p>" for remark in self.remarks())
+        return f"<p>{escape(self.caption())}</p>{table}{more}{remarks}"

@@ -1,6 +1,6 @@
 """The result of `top`."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from anomaly_math.kernel import Floats
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from farflung.model import Model
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TopResult(Tabular):
     """The most isolated rows, heaviest first, and what it took to find them."""
 
@@ -25,14 +25,14 @@ class TopResult(Tabular):
     outliers: list[Outlier]
     caveats: list[str]  # why the answer is not exact, if it is not
     left_out: list[str]
-    plan: TopPlan = field(repr=False)
-    agreement: Agreement = field(repr=False)
-    history: list[Round] = field(repr=False)
-    traffic: dict[str, Traffic] = field(repr=False)
-    one_owner: bool = field(repr=False)
-    points: Floats = field(repr=False)  # the outliers in the feature space
-    candidate_points: Floats = field(repr=False)  # some of the other rows that the coordinator saw
-    model: "Model | None" = field(repr=False)
+    plan: TopPlan
+    agreement: Agreement
+    history: list[Round]
+    traffic: dict[str, Traffic]
+    one_owner: bool
+    points: Floats  # the outliers in the feature space
+    candidate_points: Floats  # some of the other rows that the coordinator saw
+    model: "Model | None"
 
     @property
     def exact(self) -> bool:
@@ -61,6 +61,12 @@ class TopResult(Tabular):
         scope = f"{sum(self.agreement.rows.values()):,} rows at {sites} site{'s' * (sites != 1)}"
         verdict = "Exact." if self.exact else " ".join(["NOT EXACT.", *self.caveats])
         return f"{which} of {scope} (k={plan.k}, {plan.weight}). {verdict}"
+
+    def remarks(self) -> list[str]:
+        return self.agreement.remarks()
+
+    def __repr__(self) -> str:
+        return f"<TopResult: {' '.join([self.caption(), *self.remarks()])}>"
 
     def records(self) -> list[dict[str, Any]]:
         return [{**vars(each), "reasons": reasons_text(each.reasons)} for each in self.outliers]

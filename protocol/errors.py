@@ -20,6 +20,10 @@ class InputError(FarflungError, ValueError):
         self.public = public or message
 
 
+class Advice(UserWarning):
+    """Something about a table that its user should check. Commands print it themselves."""
+
+
 class ProtocolError(FarflungError):
     """A peer sent something that the protocol does not allow."""
 

@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -11,7 +12,7 @@ import typer
 import farflung
 from farflung.cli import cluster, demo, evaluate, fit, score, site, status, top
 from farflung.cli.output import note
-from protocol.errors import FarflungError
+from protocol.errors import Advice, FarflungError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -40,6 +41,7 @@ def main(
 
     Example: farflung top north.csv south.csv
     """
+    warnings.simplefilter("ignore", Advice)
 
 
 def run() -> None:

@@ -38,6 +38,7 @@ def test_keep_measures_a_column_that_looks_like_an_id():
     assert roles(farflung.top(table, keep="Year"))["year"] == "number"
 
 
+@pytest.mark.filterwarnings("ignore:Column .* is measured")
 def test_a_possible_id_is_measured_but_pointed_out():
     table = clinic(300).assign(c3=np.random.default_rng(0).permutation(10**6)[:300])
     result = farflung.top(table)
@@ -134,6 +135,7 @@ def test_too_many_categories_are_refused():
         farflung.top(table)
 
 
+@pytest.mark.filterwarnings("ignore:Column .* is measured")
 def test_only_a_names_last_word_makes_it_an_id():
     measured = [
         "account_balance",

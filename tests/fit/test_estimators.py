@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -44,3 +45,20 @@ def test_each_rows_site_passes_through_a_pipeline():
 def test_a_used_estimator_can_go_to_another_process(detector):
     scores = detector.fit(ROWS).score_samples(ROWS)
     assert np.array_equal(pickle.loads(pickle.dumps(detector)).score_samples(ROWS), scores)
+
+
+@pytest.mark.parametrize("detector", [SolvingSetDetector(), FederatedDetector()])
+def test_a_frame_s_names_reach_the_model(detector):
+    frame = pd.DataFrame(ROWS, columns=["d", "c", "b", "a"])
+    scores = detector.fit(frame).score_samples(frame)
+    assert (-detector.model_.score(frame[["a", "b", "c", "d"]])).tolist() == scores.tolist()
+    alike = frame.set_axis(["red", "Red", "b", "a"], axis=1)
+    assert (
+        detector.fit(alike).score_samples(alike).tolist() == detector.fit(ROWS).score_samples(ROWS).tolist()
+    )
+
+
+def test_reasons_use_a_frame_s_names():
+    frame = pd.DataFrame(ROWS, columns=["d", "c", "b", "a"]).copy()
+    frame.loc[5, "b"] = 99
+    assert SolvingSetDetector().fit(frame).outliers_[0].reasons[0].column == "b"

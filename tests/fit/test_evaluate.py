@@ -96,3 +96,21 @@ def test_the_command(command, table, tmp_path):
     measures = json.loads(done.stdout)["measures"]
     assert len(measures) == len(pd.read_csv(tmp_path / "out.csv")) == 8
     assert measures[0]["roc_auc"] > 0.97
+
+
+def test_labels_taken_from_the_table_are_not_measured(table):
+    table = table.assign(verdict=np.where(table.verdict == "fine", 0, 1 + table.index % 2))
+    expected = farflung.evaluate(table, "verdict", [1, 2]).records()
+    for label, anomaly in (
+        (table.verdict, [1, 2]),
+        (table.verdict.tolist(), [1, 2]),
+        (table.verdict > 0, None),
+    ):
+        result = farflung.evaluate(table, label, anomaly)
+        assert result.records() == expected
+        assert [role.name for role in result.agreement.roles if role.role == "ignored"] == ["verdict"]
+
+
+def test_labels_in_another_order_are_refused(table):
+    with pytest.raises(farflung.InputError, match="another order"):
+        farflung.evaluate(table, table.verdict[::-1])
