@@ -9,6 +9,7 @@ from coordinator.roles import ColumnRole, Scale, decide_roles
 from coordinator.sites import Job
 from protocol.errors import Advice, InputError
 from protocol.limits import MAX_FEATURES
+from protocol.listing import some_of
 from protocol.messages.columns import (
     Adopt,
     ColumnSummary,
@@ -18,8 +19,6 @@ from protocol.messages.columns import (
     TableOptions,
     match_key,
 )
-
-_LABELS_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,7 @@ class Agreement:
     def remarks(self) -> list[str]:
         """What a reader of the result must not miss: columns left out unasked, and the notes."""
         labels = [f"{role.name} ({role.note})" for role in self.roles if role.role == "label"]
-        more = f" and {len(labels) - _LABELS_LISTED:,} more" if len(labels) > _LABELS_LISTED else ""
-        left_out = [f"Not measured: {', '.join(labels[:_LABELS_LISTED])}{more}."] if labels else []
+        left_out = [f"Not measured: {some_of(labels)}."] if labels else []
         return left_out + self.notes
 
 
@@ -62,6 +60,8 @@ def agree(job: Job, purpose: Literal["top", "fit"], options: TableOptions, scale
     notes = [role.advice for role in roles if role.advice]
     for advice in notes:
         warnings.warn(advice, Advice, stacklevel=1)
+    if purpose == "top":  # a model has notes of its own on absent sites
+        notes += [f"Site {name} has no rows." for name, count in rows.items() if not count]
     return Agreement(space, rows, roles, notes)
 
 

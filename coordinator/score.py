@@ -1,6 +1,6 @@
 """Coordinator half of `score` over site daemons."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from coordinator.sites import Job
 from protocol.messages.columns import Describe, TableOptions
@@ -15,6 +15,7 @@ class SiteCounts:
     rows: int
     flagged: int | None
     worklist: str | None = None  # the file that a daemon left in its worklist folder
+    missing: dict[str, int] = field(default_factory=dict)  # cells, by column; a count may be FEW
 
 
 def score_at_sites(
@@ -25,5 +26,6 @@ def score_at_sites(
     )
     scored = job.ask({name: ScoreRows(model=model, site=name) for name in job.names})
     return {
-        name: SiteCounts(described[name].rows, each.flagged, each.worklist) for name, each in scored.items()
+        name: SiteCounts(described[name].rows, each.flagged, each.worklist, each.missing)
+        for name, each in scored.items()
     }

@@ -14,10 +14,11 @@ from coordinator.network.settings import CLUSTER_FILE, ClusterSettings
 from protocol.errors import InputError
 from protocol.keys import CoordinatorCard, KeyPair, SiteCard
 from protocol.limits import DEFAULT_MIN_GROUP
-from protocol.messages.columns import TableOptions
+from protocol.messages.columns import TableOptions, match_key
 from protocol.settings import Settings, checked, read_settings
 from site_node.daemon.settings import SITE_FILE, SiteSettings
 from site_node.identifiers import named_as_id, number_look
+from site_node.tables.frame_index import UNNAMED
 from site_node.tables.read import read_table, site_name
 from site_node.tables.table import Table
 
@@ -76,6 +77,21 @@ def plan_site(
     dial: str | None = None,
 ) -> NewSite:
     """A site that coordinators dial at `address` and that binds `listen`, or one that dials `dial`."""
+    site = _plan_site(folder, data, offer, coordinators, name, address, listen, dial)
+    _require_ignored(offer, [site])
+    return site
+
+
+def _plan_site(
+    folder: Path,
+    data: Path,
+    offer: Offer,
+    coordinators: Sequence[CoordinatorCard],
+    name: str | None = None,
+    address: str | None = None,
+    listen: str | None = None,
+    dial: str | None = None,
+) -> NewSite:
     _require_absent(folder / SITE_FILE, folder / "site.key")
     if (address is None) == (dial is None) or (dial and listen):
         raise InputError("give either --address, where the coordinator dials this site, or --dial")
@@ -83,7 +99,9 @@ def plan_site(
     where = {"address": address} if address else {"listen": _to_bind(dial or "")}
     card = checked(SiteCard, {"name": name, "key": keys.public, **where}, f"site {name}")
     table = read_table(data, offer.options)
-    options = offer.options.model_copy(update={"id": table.id_name or _evident_id(table)})
+    present = set(map(match_key, (*table.ignored, offer.options.id or "")))
+    ignore = tuple(column for column in offer.options.ignore if match_key(column) in present)
+    options = offer.options.model_copy(update={"id": _id_of(table, offer.options), "ignore": ignore})
     data, home = data.absolute(), folder.absolute()
     settings = {
         "version": 1,
@@ -114,21 +132,23 @@ def init_cluster(
 
     A `base_port` of 0 picks free ports. `{site}` in `host` stands for a site's name.
     """
+    offer = offer or Offer()
     ports = range(base_port, base_port + len(files)) if base_port else _free_ports(len(files))
     _require_absent(folder / CLUSTER_FILE, folder / "coordinator.key")
     keys = KeyPair.generate()
     card = checked(CoordinatorCard, {"name": name, "key": keys.public}, "the coordinator")
     sites = [
-        plan_site(
+        _plan_site(
             folder / site_name(file),
             file,
-            offer or Offer(),
+            offer,
             [card],
             address=f"{host.replace('{site}', site_name(file))}:{port}",
             listen=bind and f"{bind}:{port}",
         )
         for file, port in zip(files, ports, strict=True)
     ]
+    _require_ignored(offer, sites)
     settings = {"version": 1, "timeout": 15, "deadline": 3600, "sites": [_plain(site.card) for site in sites]}
     checked(ClusterSettings, settings, "each file's name names its site")
     for site in sites:
@@ -156,8 +176,20 @@ def card_text(card: SiteCard | CoordinatorCard) -> str:
     return "# A farflung card. It is public: it holds no secret.\n" + tomli_w.dumps(_plain(card))
 
 
-def _evident_id(table: Table) -> str | None:
-    """The one column that any job would take for an id by its name."""
+def _require_ignored(offer: Offer, sites: Sequence[NewSite]) -> None:
+    """A misspelt name would put on offer the very column that was meant to stay in."""
+    found = {name for site in sites for name in site.settings.get("ignore", ())}
+    if sites and (absent := [name for name in offer.options.ignore if name not in found]):
+        raise InputError(
+            f"there is no column {absent[0]!r} for --ignore, which takes one name each time. "
+            f"On offer would be: {', '.join(sites[0].settings['columns'])}"
+        )
+
+
+def _id_of(table: Table, options: TableOptions) -> str | None:
+    """Unless one is stated: a frame's named index, or the one column that its name makes an id."""
+    if table.id_name and (options.id or table.id_name not in UNNAMED):
+        return table.id_name
     numbers = dict(zip(table.number_names, table.numbers.T, strict=True))
     named = [name for name in table.names if named_as_id(name)]
     ids = [name for name in named if name not in numbers or number_look(name, numbers[name]) == "id"]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from protocol.errors import InputError
+from protocol.listing import some_of
 from protocol.messages.columns import TableOptions, match_key
 from site_node.tables.read import read_table
 from site_node.tables.table import Table, Text
@@ -102,9 +103,7 @@ def _marks(labels: Text, keys: NDArray[Any], anomaly: Any) -> list[str]:
     counts = dict.fromkeys(sorted(keys), 0)
     for key, count in zip(keys, np.bincount(labels.codes, minlength=len(keys)).tolist(), strict=True):
         counts[key] += count
-    found = ", ".join(list(counts)[:_LABELS_LISTED])
-    if len(counts) > _LABELS_LISTED:
-        found += f" and {len(counts) - _LABELS_LISTED:,} more"
+    found = some_of(list(counts), _LABELS_LISTED)
     if anomaly is None:
         if len(counts) != 2 or len(set(counts.values())) == 1:
             raise InputError(f"Say with --anomaly which of these labels mark anomalies: {found}.")

@@ -99,15 +99,14 @@ class Model(Tabular):
         needed = set(map(match_key, self.column_names("category")))
         text = [name for name in self.options.text if match_key(name) in needed]
         missing = dict.fromkeys([*self.options.missing, *given.missing])
-        known = {"missing": tuple(missing), "text": (*text, *given.text)}
+        categories = tuple(self.column_names("category"))
+        known = {"missing": tuple(missing), "text": (*text, *given.text), "categories": categories}
         return given.model_copy(update=known)
 
     def chunks(self, source: Any, given: TableOptions, name: str = "the table") -> Iterator[Table]:
         """A table's rows, a chunk at a time. The training tables' id column is used if this one has it."""
         needed = {"numbers": self.column_names("number"), "texts": self.column_names("category")}
-        for chunk in read_chunks(
-            source, self.reading_options(given), name, **needed, usual_id=self.options.id
-        ):
+        for chunk in read_chunks(source, self.reading_options(given), name, **needed, usual=self.options):
             if chunk.from_array:
                 self._check_no_extra_column(chunk)
             yield chunk

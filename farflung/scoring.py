@@ -1,6 +1,7 @@
 """`farflung.score`: count each site's flagged rows, and list the worst with their reasons."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,8 +15,10 @@ from farflung.sources import as_sites, table_options
 from farflung.spark import on_spark
 from farflung.tabular import Tabular
 from protocol.errors import InputError
+from protocol.listing import some_of
 from protocol.messages.base import FEW
 from protocol.messages.columns import TableOptions
+from site_node.features import missing_cells
 from site_node.scorer import FlaggedRow
 from site_node.whole_files import replacing
 from site_node.wording import reasons_text
@@ -45,6 +48,18 @@ class ScoreResult(Tabular):
             text += f" The job went on without site {', '.join(self.left_out)}."
         return text if self.one_owner else f"{text} Each site keeps its own worklist."
 
+    def remarks(self) -> list[str]:
+        """A missing cell takes the mean, so a column that has gone empty would pass for an all-clear."""
+        remarks = []
+        for site, each in self.counts.items():
+            gaps = [
+                f"{name} ({'all' if count == each.rows else 'a few' if count == FEW else f'{count:,}'})"
+                for name, count in sorted(each.missing.items(), key=lambda gap: (-gap[1], gap[0]))
+            ]
+            if gaps:
+                remarks.append(f"Missing cells at {site}, given the mean: {some_of(gaps)}.")
+        return remarks
+
     def records(self) -> list[dict[str, Any]]:
         if not self.one_owner:
             return self.site_records()
@@ -69,6 +84,10 @@ class ScoreResult(Tabular):
         return {
             "sites": self.site_records(),
             "worst": [{"rank": rank, **each.as_dict()} for rank, each in enumerate(self.worst, 1)],
+            "missing": {
+                site: {name: "few" if count == FEW else count for name, count in each.missing.items()}
+                for site, each in self.counts.items()
+            },
             "left_out": self.left_out,
             "traffic": {name: each.as_dict() for name, each in self.traffic.items()},
         }
@@ -122,6 +141,7 @@ def _score_here(
     with _writer(output) as writer:
         for site, source in sites.sources.items():
             rows = flagged = 0
+            missing: Counter[str] = Counter()
             for chunk in model.chunks(source, options, site):
                 scores = model.scorer.scores(chunk)
                 explained = list(model.scorer.flagged(chunk, scores, site, rows, None if writer else n))
@@ -129,8 +149,9 @@ def _score_here(
                     writer.write(all_lines(chunk, scores, explained, site, rows))
                 worst = worst_of([*worst, *explained[:n]], n)
                 rows, flagged = rows + len(chunk), flagged + int((scores > 1).sum())
+                missing += missing_cells(chunk, model.stored.space)
                 progress(f"{site}: {rows:,} rows scored, {flagged:,} flagged")
-            counts[site] = SiteCounts(rows, flagged)
+            counts[site] = SiteCounts(rows, flagged, missing=dict(missing))
     return ScoreResult(counts, worst, model)
 
 
@@ -156,4 +177,8 @@ def total_text(counts: Iterable[int | None]) -> str:
     """The sum of counts, some of which may be FEW or withheld."""
     stated = list(counts)
     total = sum(count for count in stated if count and count > 0)
-    return f"at least {total + stated.count(FEW):,}" if {FEW, None} & set(stated) else f"{total:,}"
+    if not {FEW, None} & set(stated):
+        return f"{total:,}"
+    if not total:
+        return "an unstated number" if None in stated else "a few"
+    return f"at least {total + stated.count(FEW):,}"

@@ -62,6 +62,8 @@ def checked(kind: type[SettingsT], values: dict[str, Any], origin: object) -> Se
         problem = first["msg"].removeprefix("Value error, ")
         if first["type"] == "extra_forbidden":
             problem = "no such setting"
+        elif first["type"] == "tuple_type":
+            problem = 'expected a list, such as ["a", "b"], or [[blocks]] in double brackets'
         elif first["loc"] == ("version",):
             problem = "this file is for another version of farflung"
         raise InputError(": ".join([str(origin), *map(str, first["loc"]), problem])) from None

@@ -1,5 +1,6 @@
 """Turns a table's rows into points of an agreed feature space."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from anomaly_math.kernel import Floats
 from anomaly_math.scaling import scale_into
 from protocol.errors import InputError
+from protocol.listing import some_of
 from protocol.messages.columns import CategoryColumn, FeatureSpace, NumberColumn, match_key
 from site_node.tables.table import Table, Text
 
@@ -26,6 +28,18 @@ def layout(table: Table, space: FeatureSpace) -> Iterator[tuple[NumberColumn | C
     for column in space.columns:
         yield column, names[match_key(column.name)], slice(start, start + column.width)
         start += column.width
+
+
+def missing_cells(table: Table, space: FeatureSpace) -> Counter[str]:
+    """How many cells take the mean, in each column of the space that has any."""
+    gaps: Counter[str] = Counter()
+    if len(table):
+        blank = dict(zip(table.number_names, np.isnan(table.numbers).T, strict=True))
+        for column, name, _ in layout(table, space):
+            gaps[column.name] = int(
+                np.count_nonzero(blank[name] if name in blank else table.texts[name].codes < 0)
+            )
+    return +gaps
 
 
 def encode_rows(table: Table, space: FeatureSpace, out: Floats | None = None) -> Floats:
@@ -80,4 +94,4 @@ def _wrong_kind(table: Table, name: str, found: str, wanted: str) -> InputError:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+    return some_of(list(map(repr, names)), 8)

@@ -205,6 +205,13 @@ def test_score(kind, sites, tables, model, tmp_path):
         assert [float(line["score"]) for line in written] == np.concatenate(list(scores.values())).tolist()
 
 
+def test_score_counts_missing_cells(kind, sites, tables, model):
+    found = farflung.score(model, sites, **READING).counts
+    for name, cells in zip(SIZES, np.split(tables.numbers[:, 1], tables.cuts), strict=True):
+        gaps = int(np.isnan(cells).sum())
+        assert found[name].missing == ({"b": -1 if kind == "daemons" and gaps < 10 else gaps} if gaps else {})
+
+
 def test_score_names_a_column_that_the_table_lacks(sites):
     model = farflung.fit(np.random.default_rng(0).normal(size=(100, 2)), detectors="kmeans")
     with pytest.raises(farflung.InputError, match="lacks columns that are needed: 'c1', 'c2'"):

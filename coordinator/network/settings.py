@@ -25,7 +25,9 @@ class ClusterSettings(Versioned):
         for place, site in enumerate(self.sites):
             for other in self.sites[:place]:
                 if site.name == other.name:
-                    raise ValueError(f"two sites are named {site.name}")
+                    raise ValueError(
+                        f"two sites are named {site.name}. To replace one, delete its block first"
+                    )
                 if site.key == other.key:
                     raise ValueError(f"{other.name} and {site.name} have one key, so they are one site")
         return self

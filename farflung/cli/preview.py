@@ -13,7 +13,7 @@ _CONTENTS = {
     "LocalModel": "each group's centroid, radius and size; one covariance",
     "Comparison": "rounded counts of the rows on which models agree",
     "ScoreHistogram": "a histogram of scores",
-    "Scored": "how many rows are flagged",
+    "Scored": "how many rows are flagged, and how many cells are missing",
     "Offers": "the places and bounds of the most isolated rows",
     "Rows": "rows as they are, without ids",
     "Nearest": "distances from candidates to rows that stay",
@@ -41,9 +41,8 @@ def print_preview(preview: Preview) -> None:
     _say(f"\ntop: {_verdict(preview)}")
     _print_replies(jobs["top"])
     if result := jobs["top"].result:
-        _say(
-            "\nWith this site alone, these would leave with their ids. Other sites, n and k change the rows."
-        )
+        ids = " with their ids" if settings.id else ""
+        _say(f"\nWith this site alone, these would leave{ids}. Other sites, n and k change the rows.")
         print_table([record | {"site": None, "local_weight": None} for record in result.records()])
 
 
@@ -52,7 +51,8 @@ def _verdict(preview: Preview) -> str:
     if not cap:
         return "refused, since allow_rows = 0. With consent it would send:"
     outcome = "permitted" if preview.permits_top else "it would stop at the cap"
-    return f"{outcome}. It needs {preview.new_rows:,} new rows; {preview.rows_sent:,} of {cap:,} have left"
+    used = f"{preview.rows_sent:,} have left, and the cap is {cap:,}"
+    return f"{outcome}. It needs {preview.new_rows:,} new rows; {used}"
 
 
 def _print_replies(job: JobPreview) -> None:

@@ -9,7 +9,7 @@ import typer
 import farflung
 from farflung.cli import options
 from farflung.cli.destinations import check_writable
-from farflung.cli.output import print_json, print_table, progress_line
+from farflung.cli.output import note, print_json, print_table, progress_line
 
 if TYPE_CHECKING:
     from farflung.scoring import ScoreResult
@@ -84,6 +84,8 @@ def score(
 
 
 def print_scores(result: "ScoreResult") -> None:
+    for remark in result.remarks():
+        note(remark)
     print(result.caption())
     if len(result.counts) > 1 or not result.one_owner:
         print_table(result.site_records())

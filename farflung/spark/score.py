@@ -17,12 +17,13 @@ from farflung.spark.parts import Part
 from farflung.spark.sites import SparkSites
 from protocol.errors import InputError
 from protocol.messages.columns import TableOptions
-from site_node.features import layout
+from site_node.features import layout, missing_cells
 from site_node.scorer import FlaggedRow
 from site_node.tables.table import Table
 from site_node.worklist import HEADER_LINE, all_lines
 
-Findings = tuple[Counter[str], list[FlaggedRow]]  # each site's count of flagged rows, and the worst rows
+# Counts of flagged rows by site and of missing cells by (site, column), and the worst rows.
+Findings = tuple[Counter[str | tuple[str, str]], list[FlaggedRow]]
 
 
 def score_on_spark(
@@ -46,10 +47,11 @@ def score_on_spark(
         if folder is not None:
             persisted(scored, job.cached).values().mapPartitions(_with_header).saveAsTextFile(folder)
         merged = partial(_merged, list(sites.names), n)
-        flagged, worst = scored.keys().treeAggregate((Counter(), []), merged, merged)
-    counts = {
-        name: SiteCounts(each.rows, flagged[name]) for name, each in zip(sites.names, tables, strict=True)
-    }
+        tally, worst = scored.keys().treeAggregate((Counter(), []), merged, merged)
+    counts, columns = {}, [column.name for column in model.stored.space.columns]
+    for name, each in zip(sites.names, tables, strict=True):
+        missing = {column: tally[name, column] for column in columns if tally[name, column]}
+        counts[name] = SiteCounts(each.rows, tally[name], missing=missing)
     return ScoreResult(counts, worst, model)
 
 
@@ -72,7 +74,9 @@ def _scored(model: Model, site: str, n: int, writing: bool, part: Part) -> tuple
     scores = model.scorer.scores(table)
     flagged = list(model.scorer.flagged(table, scores, site, first_row, None if writing else n))
     lines = all_lines(table, scores, flagged, site, first_row) if writing else ""
-    return (Counter({site: int((scores > 1).sum())}), flagged[:n]), lines
+    tally: Counter[str | tuple[str, str]] = Counter({site: int((scores > 1).sum())})
+    tally.update({(site, name): count for name, count in missing_cells(table, model.stored.space).items()})
+    return (tally, flagged[:n]), lines
 
 
 def _merged(sites: list[str], n: int, one: Findings, other: Findings) -> Findings:

@@ -20,6 +20,7 @@ class TableOptions(Message):
     ignore: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()  # columns to measure even though they look like ids
     text: tuple[str, ...] = ()  # columns to read as text even though they hold numbers
+    categories: tuple[str, ...] = ()  # a model's: text too, but the table need not have them
     missing: tuple[str, ...] = ()
     sheet: str | None = None
     header: bool | None = None  # None: decide from the file

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from protocol.limits import MAX_COLUMNS
 from protocol.messages.base import FEW, CountOrFew, Disclosure, Reply, Request
 from protocol.messages.model import StoredModel
 
@@ -13,10 +14,12 @@ class Scored(Reply):
 
     flagged: CountOrFew | None
     ordinary: CountOrFew | None
+    missing: Annotated[dict[str, CountOrFew], Field(max_length=MAX_COLUMNS)]  # cells, by the model's columns
     worklist: Annotated[str, Field(max_length=200)]  # the file's name in the site's worklist folder
 
     def disclosure(self) -> Disclosure:
-        return Disclosure(counts=tuple(count for count in (self.flagged, self.ordinary) if count is not None))
+        counts = self.flagged, self.ordinary, *self.missing.values()
+        return Disclosure(counts=tuple(count for count in counts if count is not None))
 
 
 class ScoreRows(Request[Scored]):
@@ -29,3 +32,5 @@ class ScoreRows(Request[Scored]):
     def check(self, reply: Scored) -> None:
         if None in (reply.flagged, reply.ordinary) and FEW not in (reply.flagged, reply.ordinary):
             raise ValueError("withheld a count without cause")
+        if not reply.missing.keys() <= {column.name for column in self.model.space.columns}:
+            raise ValueError("named a column that the model lacks")

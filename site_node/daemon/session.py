@@ -74,7 +74,10 @@ class Session:
         snapshot = self._source.snapshot(settings)
 
         def load(options: TableOptions) -> Table:
-            return snapshot.for_job(options, permits_top=settings.allow_rows > 0)
+            # A worklist stays here, and is of no use without its ids.
+            return snapshot.for_job(
+                options, permits_top=settings.allow_rows > 0, keep_ids=request.job == "score"
+            )
 
         account = Account(self._key, self.name, request.job, snapshot.table)
         return account, SiteJob(load=load, min_group=settings.min_group, worklists=settings.worklists)

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from protocol.errors import InputError
 from protocol.keys import CoordinatorCard
 from protocol.limits import DEFAULT_MIN_GROUP
-from protocol.messages.columns import TableOptions
+from protocol.messages.columns import TableOptions, match_key
 from protocol.settings import Address, Name, Versioned, read_settings
 
 SITE_FILE = "site.toml"
@@ -46,6 +46,14 @@ class SiteSettings(Versioned):
     def _one_direction(self) -> Self:
         if (self.listen is None) == (self.dial is None):
             raise ValueError("give either `listen` or `dial`")
+        return self
+
+    @model_validator(mode="after")
+    def _ignored_stays_in(self) -> Self:
+        offered = {match_key(name): "columns" for name in self.columns} | {match_key(self.id or ""): "id"}
+        for name in self.ignore:
+            if setting := offered.get(match_key(name)):
+                raise ValueError(f"{name!r} is in both `ignore` and `{setting}`. Take it out of one")
         return self
 
     @property

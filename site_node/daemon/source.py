@@ -24,7 +24,7 @@ class Snapshot:
         self._reread: dict[TableOptions, Table] = {}
         self.table = self._read(settings.reading)
 
-    def for_job(self, asked: TableOptions, *, permits_top: bool) -> Table:
+    def for_job(self, asked: TableOptions, *, permits_top: bool, keep_ids: bool) -> Table:
         """The table under a job's options, as far as a coordinator may set them."""
         own = self._settings.reading
         _refuse_overrides(own, asked)
@@ -34,12 +34,12 @@ class Snapshot:
             raise SiteRefused(f"only its operator may say which cells are missing. Ask for {missing[0]!r} "
                               "under `missing` in site.toml")  # fmt: skip
         text = _among(self.table.number_names, asked.text)
+        categories = _among(self.table.number_names, asked.categories)
         table = self.table
-        if missing or text:
-            table = self._read_with(
-                own.model_copy(update={"missing": own.missing + missing, "text": own.text + text})
-            )
-        named = (*table.names, *own.ignore, *([table.id_name] if table.id_name else []))
+        if missing or text or categories:
+            added = {"missing": own.missing + missing, "text": own.text + text, "categories": categories}
+            table = self._read_with(own.model_copy(update=added))
+        named = (*table.names, *own.ignore, *([table.id_name] if table.id_name and not keep_ids else []))
         ignored = _among(named, asked.ignore)
         if table.id_name in ignored:
             table = replace(table, ids=None, id_name=None)
@@ -65,6 +65,10 @@ class Snapshot:
         present = set(map(match_key, (*table.names, table.id_name or "")))
         if lacking := [name for name in settings.columns if match_key(name) not in present]:
             message = f"{settings.data} has no column {lacking[0]}, which `columns` in site.toml lists"
+            raise InputError(message, public=_UNREADABLE)
+        if absent := set(settings.ignore) - set(_among(settings.ignore, table.ignored)):
+            # It may be a misspelling of a column that is meant to stay in.
+            message = f"{settings.data} has no column {min(absent)}, which `ignore` in site.toml lists"
             raise InputError(message, public=_UNREADABLE)
         table = _narrowed(table, _among(table.names, settings.columns))
         if settings.id is None:

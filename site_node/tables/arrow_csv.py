@@ -70,7 +70,7 @@ def _decimal_mark(layout: Layout) -> str | None:
         return layout.wanted.options.decimal
     if len(layout.marks) == 1:
         return min(layout.marks)
-    return None if layout.marks or layout.semicolons else "."
+    return None if layout.marks or layout.point_in_doubt else "."
 
 
 def _float_columns(layout: Layout, mark: str) -> set[int]:

@@ -104,6 +104,7 @@ def joined(parts: list[Table]) -> Table:
     }
     ids = _joined_text([part.ids for part in parts], lengths) if last.ids else None
     places = {name: i for i, name in enumerate(name for name in names if name not in texts)}
+    ignored = tuple(dict.fromkeys(name for part in parts for name in part.ignored))
     numbers = np.empty((sum(lengths), len(places)))
     stop = len(numbers)
     while parts:
@@ -116,7 +117,9 @@ def joined(parts: list[Table]) -> Table:
         for name, column in zip(part.number_names, part.numbers.T, strict=True):
             if name in places:
                 rows[:, places[name]] = column
-    return replace(last, names=names, number_names=tuple(places), numbers=numbers, texts=texts, ids=ids)
+    return replace(
+        last, names=names, number_names=tuple(places), numbers=numbers, texts=texts, ids=ids, ignored=ignored
+    )
 
 
 def _joined_text(parts: Sequence[Text | None], lengths: Sequence[int]) -> Text:

@@ -39,16 +39,17 @@ class Wanted:
         options: TableOptions,
         numbers: Collection[str] = (),
         texts: Collection[str] = (),
-        usual_id: str | None = None,
+        usual: TableOptions | None = None,
     ) -> None:
         self.options = options
-        stated_id = usual_id if options.id is None else options.id
+        self.usual = usual or options  # how a model's training tables were read
+        stated_id = self.usual.id if options.id is None else options.id
         self.id = None if stated_id is None else match_key(stated_id)
         self.verdicts: dict[str, Verdict] = {}  # by name, from an earlier reading
         self.ignored = {match_key(name) for name in options.ignore} - {self.id}
         self.known = {match_key(name): name for name in (*numbers, *texts)}
         self.numbers = {match_key(name) for name in numbers}
-        self.texts = {match_key(name) for name in (*texts, *options.text)} - self.numbers
+        self.texts = {match_key(name) for name in (*texts, *options.text, *options.categories)} - self.numbers
 
     def skips(self, name: str) -> bool:
         return match_key(name) in self.ignored
@@ -109,7 +110,7 @@ class Batch:
     from_array: bool = False
     by_hand: bool = False  # a format in which people add totals and notes
     marks: frozenset[str] = frozenset()  # the decimal marks that the first rows prove
-    semicolons: bool = False  # where they separate cells, 1.234 may well be over a thousand
+    point_in_doubt: bool = False  # 1.234 may well be over a thousand, as between semicolons
 
     def place(self, row: int) -> str:
         return f"{self.place_word} {self.places[row]}"

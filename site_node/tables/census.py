@@ -34,7 +34,9 @@ def verdicts(batches: Iterable[Batch], wanted: Wanted) -> dict[str, Verdict]:
     tallies: defaultdict[str, _Tally] = defaultdict(lambda: _Tally(wanted))
     model = Batch({}, ())
     for batch in batches:
-        model = replace(model, marks=model.marks or marks_of(batch, wanted), semicolons=batch.semicolons)
+        model = replace(
+            model, marks=model.marks or marks_of(batch, wanted), point_in_doubt=batch.point_in_doubt
+        )
         for name, column in batch.columns.items():
             stated = wanted.as_written(name) or (isinstance(column, Cells) and column.is_category)
             if column is not None and not stated and name != batch.index:

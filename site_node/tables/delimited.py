@@ -69,7 +69,7 @@ def batches(blocks: Iterator[str], wanted: Wanted) -> Iterator[Batch]:
         separator = _find_separator(text, wanted)
     records = _Records(text, separator, line)
     if rows := first_rows(records):
-        layout = find_layout(rows, wanted, "line", semicolons=separator == ";")
+        layout = find_layout(rows, wanted, "line", point_in_doubt=separator == ";")
         text = text.split("\n", layout.first_line - line)[-1]
         yield from _data_batches(chain([text], blocks), separator, layout)
     elif records.rest:

@@ -9,18 +9,23 @@ from site_node.tables.cells import as_text
 from site_node.tables.kinds import as_cells
 
 Level = tuple[object, Column]  # its label, which may be None, and its cells as written
+UNNAMED = ("index", "frame index")  # what an index without a name is called
 
 
 def with_index(batch: Batch, levels: Sequence[Level], wanted: Wanted) -> Batch:
-    """A level that an option or a model names is an ordinary column. The others together label the rows."""
+    """The levels together label the rows.
+
+    A named one is an ordinary column if an option or a model speaks of it, or if the id is another column.
+    """
     columns, taken = dict(batch.columns), set(map(match_key, batch.columns))
     named = [("" if label is None else column_names([label])[0], column) for label, column in levels]
     whole = _index_name([name for name, _ in named], taken)
     if whole and wanted.skips(whole):  # then no other option may bring a level back
         return replace(batch, columns=columns | {whole: None})
+    displaced = wanted.options.id is not None and wanted.id != match_key(whole or "")
     rest = []
     for name, column in named:
-        if name and match_key(name) not in taken and wanted.names(name):
+        if name and match_key(name) not in taken and (displaced or wanted.names(name)):
             columns[name] = None if wanted.skips(name) else column
             taken.add(match_key(name))
         elif not wanted.skips(name):
@@ -31,7 +36,7 @@ def with_index(batch: Batch, levels: Sequence[Level], wanted: Wanted) -> Batch:
 
 
 def _index_name(names: Sequence[str], taken: set[str]) -> str | None:
-    choices = [", ".join(names) if all(names) else "index", "index", "frame index"]
+    choices = (", ".join(names), *UNNAMED) if all(names) else UNNAMED
     return next((name for name in choices if match_key(name) not in taken), None) if names else None
 
 

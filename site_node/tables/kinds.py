@@ -75,7 +75,7 @@ class ColumnReader:
         if not self.kind and _are_dates(cells, counts[present]):
             self.is_date = True
             return self._text(column, batch)
-        parsed = parse(cells, Marks(self.decimal, batch.marks, batch.semicolons), self.unit)
+        parsed = parse(cells, Marks(self.decimal, batch.marks, batch.point_in_doubt), self.unit)
 
         def first_of(chosen: Sequence[int], wording: Callable[[str], str]) -> InputError:
             row = int(np.isin(column.codes, chosen).argmax())

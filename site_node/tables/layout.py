@@ -25,7 +25,7 @@ class Layout:
     marks: frozenset[str]
     wanted: Wanted
     place_word: str
-    semicolons: bool
+    point_in_doubt: bool
 
     def batch_of(self, records: Iterable[Record]) -> Batch:
         """Checks the rows one by one, and leaves out the blank ones."""
@@ -61,7 +61,7 @@ class Layout:
                     )
             named[name] = None if self.wanted.skips(name) else column
         return Batch(
-            named, lines, self.place_word, by_hand=True, marks=self.marks, semicolons=self.semicolons
+            named, lines, self.place_word, by_hand=True, marks=self.marks, point_in_doubt=self.point_in_doubt
         )
 
 
@@ -77,7 +77,7 @@ def first_rows(records: Iterable[Record]) -> list[Row]:
     return rows
 
 
-def find_layout(rows: Sequence[Row], wanted: Wanted, place_word: str, semicolons: bool = False) -> Layout:
+def find_layout(rows: Sequence[Row], wanted: Wanted, place_word: str, point_in_doubt: bool = False) -> Layout:
     head = Head(rows, wanted)
     header, data = head.split()
     body = [row.cells for row in data if len(row.cells) == head.width]
@@ -109,7 +109,7 @@ def find_layout(rows: Sequence[Row], wanted: Wanted, place_word: str, semicolons
         proven_marks(measured),
         wanted,
         place_word,
-        semicolons,
+        point_in_doubt or wanted.usual.decimal == ",",
     )
 
 

@@ -17,7 +17,7 @@ class Marks(NamedTuple):
 
     stated: str | None
     proven: frozenset[str]
-    semicolons: bool
+    point_in_doubt: bool
 
     def likely(self) -> str | None:
         """The mark to assume where a column proves none."""
@@ -25,7 +25,7 @@ class Marks(NamedTuple):
 
     def allows_point(self) -> bool:
         """Whether 1.234 needs no further proof."""
-        return self.likely() == "." or not (self.stated or self.semicolons or "," in self.proven)
+        return self.likely() == "." or not (self.stated or self.point_in_doubt or "," in self.proven)
 
 
 @dataclass(frozen=True)

@@ -69,20 +69,21 @@ def read_chunks(
     *,
     numbers: Collection[str] = (),
     texts: Collection[str] = (),
-    usual_id: str | None = None,
+    usual: TableOptions | None = None,
 ) -> Iterator[Table]:
     """The rows of `read_table`, in order, as one or more tables. A file is never held whole.
 
     `numbers` and `texts` are a model's columns. They keep their kind however few the rows, and a fault in
-    any other column is then no error. `usual_id` is the id column if the table has it and `options` name
-    none. Other columns take their kind from their first rows. An error may come after some chunks.
+    any other column is then no error. `usual` is how its training tables were read: their id column serves
+    if `options` name none, and after a decimal comma a point needs proof. Other columns take their kind
+    from their first rows. An error may come after some chunks.
     """
     if isinstance(source, Table):
         yield source
         return
     name = _name(source, name)
     with _errors_named(name):
-        yield from _tables(source, Wanted(options, numbers, texts, usual_id), name)
+        yield from _tables(source, Wanted(options, numbers, texts, usual), name)
 
 
 def _name(source: object, otherwise: str) -> str:

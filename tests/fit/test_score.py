@@ -188,3 +188,38 @@ def test_a_long_list_of_labels_says_that_it_is_cut():
     table = patients(600).assign(kind=[f"kind {row % 60}" for row in range(600)])
     with pytest.raises(farflung.InputError, match="and 10 more"):
         farflung.evaluate(table, label="kind")
+
+
+def test_a_column_that_has_gone_empty_is_pointed_out(default, command, tmp_path):
+    table = patients(40).assign(pulse=np.nan)
+    table.loc[:2, "ward"] = None
+    table.to_csv(tmp_path / "may.csv", index=False)
+    default.save(tmp_path / "m")
+    remark = "Missing cells at may, given the mean: pulse (all), ward (3)."
+    assert remark in command("score", "m", "may.csv", "--report", "r.html").stderr
+    assert remark in (tmp_path / "r.html").read_text()
+    assert farflung.score(default, {"may": table}).as_dict()["missing"] == {"may": {"pulse": 40, "ward": 3}}
+    assert farflung.score(default, patients(40)).remarks() == []
+
+
+@pytest.mark.parametrize(
+    ("rows", "empty", "stated"), [(40, 3, FEW), (40, 20, 20), (40, 37, 40), (12, 5, FEW), (5, 5, None)]
+)
+def test_a_site_tells_neither_few_gaps_nor_few_values(default, tmp_path, rows, empty, stated):
+    table = patients(rows)
+    table.loc[: empty - 1, "pulse"] = np.nan
+    job = SiteJob(lambda options: read_table(table, options), worklists=tmp_path)
+    answer(Describe(job="score", site=0, options=TableOptions()), job)
+    assert answer(ScoreRows(model=default.stored, site="north"), job).missing.get("pulse") == stated
+
+
+@pytest.mark.parametrize("rows", [200, 30_000])
+def test_after_a_decimal_comma_a_point_needs_proof(tmp_path, rows):
+    path, costs = tmp_path / "t.tsv", np.random.default_rng(0).integers(1100, 1900, rows)
+    path.write_text("cost\tbeds\n" + "".join(f"{cost / 1000:.3f}\t{cost % 7}\n" for cost in costs))
+    model = farflung.fit(path, decimal=",", keep="cost")
+    with pytest.raises(farflung.InputError, match="--decimal"):
+        model.score(path)
+    scores = model.score(path, decimal=",")
+    path.write_text("cost,beds\n" + "".join(f"{cost:.1f},{cost % 7}\n" for cost in costs))
+    assert model.score(path).tolist() == scores.tolist()

@@ -320,3 +320,19 @@ def test_two_daemons_cannot_share_a_ledger(tmp_path):
     site = Site(tmp_path)
     with pytest.raises(InputError, match="already running"):
         DiskLedger(site.ledger)
+
+
+def test_a_misspelt_ignore_offers_nothing(tmp_path, caplog):
+    with pytest.raises(InputError, match="no column 'pluse' for --ignore"):
+        Site(tmp_path, options=TableOptions(ignore=("pluse",)))
+    assert not (tmp_path / "site.toml").exists()
+    site = Site(tmp_path)
+    edit(site.path, ignore=["pluse"])
+    assert site.describe().cause == "input" and "no column pluse, which `ignore`" in caplog.text
+
+
+@pytest.mark.parametrize(("column", "setting"), [("Pulse", "columns"), ("patient_id", "id")])
+def test_a_column_cannot_be_both_ignored_and_offered(tmp_path, caplog, column, setting):
+    site = Site(tmp_path)
+    edit(site.path, ignore=[column])
+    assert site.describe().cause == "refused" and f"both `ignore` and `{setting}`" in caplog.text

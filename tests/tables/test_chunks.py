@@ -110,9 +110,9 @@ def test_a_whole_number_is_one_category_however_it_is_written(saved):
     assert read(path, text=("z",), id="k") == {"z": expected}
     assert read([["1.0"], ["1"], ["X"], ["Y"]] * 5)["c1"][:4] == ["1", "1", "X", "Y"]
     for options, usual in ((TableOptions(id="k"), None), (TableOptions(), "K")):
-        [table] = read_chunks(path, options, texts=["z"], usual_id=usual)
+        [table] = read_chunks(path, options, texts=["z"], usual=TableOptions(id=usual))
         assert contents(table) == {"z": expected} and list(table.ids.levels) == keys
-    assert next(read_chunks(path, TableOptions(), texts=["z"], usual_id="absent")).ids is None
+    assert next(read_chunks(path, TableOptions(), texts=["z"], usual=TableOptions(id="absent"))).ids is None
 
 
 def test_memory_does_not_grow_with_the_file(saved):

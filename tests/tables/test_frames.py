@@ -62,7 +62,7 @@ def test_options_reach_the_levels_of_an_index(kept):
     )
     assert ids(source, ignore=("patient",)) == ["1", "2", "1"]
     table = read_table(source, TableOptions(id="patient"))
-    assert (table.id_name, table.names, table.ignored) == ("patient", ("ward",), ("visit",))
+    assert (table.id_name, table.names, table.ignored) == ("patient", ("ward", "visit"), ())
     assert ids(kept(FRAME.set_index("key")), id="key") == ["10", "11", "12"]
 
 
