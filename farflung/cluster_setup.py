@@ -66,18 +66,10 @@ class NewSite:
 
 
 def plan_site(
-    folder: Path,
-    data: Path,
-    offer: Offer,
-    coordinators: Sequence[CoordinatorCard],
-    *,
-    name: str | None = None,
-    address: str | None = None,
-    listen: str | None = None,
-    dial: str | None = None,
+    folder: Path, data: Path, offer: Offer, coordinators: Sequence[CoordinatorCard], **card: str | None
 ) -> NewSite:
-    """A site that coordinators dial at `address` and that binds `listen`, or one that dials `dial`."""
-    site = _plan_site(folder, data, offer, coordinators, name, address, listen, dial)
+    """A site on its own, whose table must have every column that the offer ignores."""
+    site = _plan_site(folder, data, offer, coordinators, **card)
     _require_ignored(offer, [site])
     return site
 
@@ -92,6 +84,7 @@ def _plan_site(
     listen: str | None = None,
     dial: str | None = None,
 ) -> NewSite:
+    """A site that coordinators dial at `address` and that binds `listen`, or one that dials `dial`."""
     _require_absent(folder / SITE_FILE, folder / "site.key")
     if (address is None) == (dial is None) or (dial and listen):
         raise InputError("give either --address, where the coordinator dials this site, or --dial")
