@@ -11,7 +11,7 @@ from coordinator.columns import Agreement, agree
 from coordinator.fit_plan import DEFAULT_ALERT_RATE, fit_plan
 from coordinator.sites import Progress, check_progress, silent
 from farflung.fitting import fit
-from farflung.labelled import Labelled, keep_columns, read_labelled
+from farflung.labelled import Labelled, read_labelled
 from farflung.measures import Measures, measure
 from farflung.model import Model
 from farflung.sources import as_sites, table_options
@@ -103,7 +103,7 @@ def prepare(
     with as_sites(data.table, min_group) as whole:
         agreement = whole.run(lambda job: agree(job, "fit", options, "standard"))
     measured = {match_key(column.name) for column in agreement.space.columns}
-    table = keep_columns(data.table, [name for name in data.table.names if match_key(name) in measured])
+    table = data.table.narrowed(name for name in data.table.names if match_key(name) in measured)
     table = replace(table, from_array=True, ignored=())
     random = np.random.default_rng(seed)
     training, test = hold_out(data.anomalous, test_share, random)

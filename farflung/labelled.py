@@ -13,6 +13,7 @@ from site_node.tables.read import read_table
 from site_node.tables.table import Table, Text
 
 _LABELS_LISTED = 50
+_MOST_CLASSES = 50  # a column with more values is a measurement, as in table.amount > 1000
 
 
 @dataclass(frozen=True)
@@ -44,23 +45,10 @@ def read_labelled(source: Any, label: Any, anomaly: Any, options: TableOptions) 
     return Labelled(table, anomalous, marks)
 
 
-def keep_columns(table: Table, names: list[str]) -> Table:
-    places = [place for place, name in enumerate(table.number_names) if name in names]
-    return replace(
-        table,
-        names=tuple(name for name in table.names if name in names),
-        number_names=tuple(table.number_names[place] for place in places),
-        numbers=table.numbers
-        if len(places) == len(table.number_names)
-        else table.numbers.take(places, axis=1),
-        texts={name: text for name, text in table.texts.items() if name in names},
-    )
-
-
 def _take_column(table: Table, label: str) -> tuple[Table, Text]:
     for name, text in table.texts.items():
         if match_key(name) == match_key(label):
-            return keep_columns(table, [other for other in table.names if other != name]), text
+            return table.narrowed(other for other in table.names if other != name), text
     raise InputError(
         f"{table.source} has no column {label!r} for --label. It has {', '.join(table.names[:50])}."
     )
@@ -86,12 +74,13 @@ def _without_labels(table: Table, labels: Text, label_name: object) -> Table:
 
     def holds_labels(name: str) -> bool:
         values = columns[name]
-        if match_key(name) == match_key(str(label_name)):  # as in table.kind != "normal"
-            return len(np.unique(values)) <= _LABELS_LISTED or _same_classes(values, firsts, classes)
-        return _same_classes(values, firsts, classes)
+        namesake = match_key(name) == match_key(str(label_name))  # as in table.kind != "normal"
+        return _same_classes(values, firsts, classes) or (
+            namesake and len(np.unique(values)) <= _MOST_CLASSES
+        )
 
     found = list(filter(holds_labels, table.names))
-    kept = keep_columns(table, [name for name in table.names if name not in found])
+    kept = table.narrowed(name for name in table.names if name not in found)
     return replace(kept, ignored=(*table.ignored, *found))
 
 

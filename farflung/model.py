@@ -96,10 +96,10 @@ class Model(Tabular):
 
     def reading_options(self, given: TableOptions) -> TableOptions:
         """The options for a table to score: those given, with what the model knows about its cells."""
-        needed = set(map(match_key, self.column_names("category")))
+        categories = tuple(self.column_names("category"))
+        needed = set(map(match_key, categories))
         text = [name for name in self.options.text if match_key(name) in needed]
         missing = dict.fromkeys([*self.options.missing, *given.missing])
-        categories = tuple(self.column_names("category"))
         known = {"missing": tuple(missing), "text": (*text, *given.text), "categories": categories}
         return given.model_copy(update=known)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from farflung.scoring import total_text
+from protocol.listing import some_of
 from protocol.messages.base import FEW
 from site_node.wording import shown
 
@@ -44,8 +45,7 @@ def cell(value: Any, longest: int = _LONGEST_TEXT) -> str:
 
 
 def names(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _MOST_NAMES:,} more" if len(items) > _MOST_NAMES else ""
-    return ", ".join(map(cell, items[:_MOST_NAMES])) + more
+    return some_of(list(map(cell, items)), _MOST_NAMES)
 
 
 FILTERS: dict[str, Callable[..., str]] = {

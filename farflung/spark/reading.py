@@ -100,13 +100,12 @@ def stretches(session: Any, source: Any, reader: Reader) -> Any:
     if not isinstance(source, str | os.PathLike):
         return context.parallelize([source], 1).flatMap(reader.in_memory)
     files = Files(context)
-    parquet: list[str] = []
-    whole, rdds, metadata = [], [], None
-    for uri, size in files.sizes(os.fsdecode(source)).items():
+    whole, parquet, rdds = [], [], []
+    sizes = files.sizes(os.fsdecode(source))
+    for uri, size in sizes.items():
         head = files.head(uri, HEAD_BYTES) if size > WHOLE_BYTES else b""
         if head.startswith(b"PAR1"):
-            metadata = metadata if parquet else _schema_metadata(files.parquet_footer(uri, size))
-            parquet.append(literal(uri))
+            parquet.append(uri)
         elif b"\n" in head and b"\0" not in head:
             rdds.append(_text_file(session, uri, head, reader))
         elif size <= _LARGEST_WHOLE:
@@ -116,7 +115,9 @@ def stretches(session: Any, source: Any, reader: Reader) -> Any:
     if whole:
         rdds.append(context.binaryFiles(",".join(whole)).flatMap(reader.whole_file))
     if parquet:
-        frame = session.read.option("mergeSchema", True).option("recursiveFileLookup", True).parquet(*parquet)
+        metadata = _schema_metadata(files.parquet_footer(parquet[0], sizes[parquet[0]]))
+        read = session.read.option("mergeSchema", True).option("recursiveFileLookup", True)
+        frame = read.parquet(*map(literal, parquet))
         rdds.append(
             _arrow_blocks(frame.select(*_ORIGIN, "*")).mapPartitions(partial(reader.arrow_splits, metadata))
         )

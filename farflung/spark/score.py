@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -59,14 +58,7 @@ def _chunks(model: Model, options: TableOptions, source: Any, name: str) -> Iter
     """Only the model's columns, so that the pieces need not agree on the others."""
     for table in model.chunks(source, options, name):
         needed = [name for _, name, _ in layout(table, model.stored.space)] if table.names else []
-        numbers = [place for place, name in enumerate(table.number_names) if name in needed]
-        yield replace(
-            table,
-            names=tuple(needed),
-            number_names=tuple(table.number_names[place] for place in numbers),
-            numbers=table.numbers.take(numbers, axis=1),
-            texts={name: text for name, text in table.texts.items() if name in needed},
-        )
+        yield table.narrowed(needed)
 
 
 def _scored(model: Model, site: str, n: int, writing: bool, part: Part) -> tuple[Findings, str]:

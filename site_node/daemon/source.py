@@ -4,8 +4,6 @@ import threading
 from collections.abc import Iterable
 from dataclasses import replace
 
-import numpy as np
-
 from protocol.errors import InputError, JobLost, SiteRefused
 from protocol.messages.columns import TableOptions, match_key
 from site_node.daemon.settings import SiteSettings, log, stamp
@@ -43,9 +41,7 @@ class Snapshot:
         ignored = _among(named, asked.ignore)
         if table.id_name in ignored:
             table = replace(table, ids=None, id_name=None)
-        return replace(
-            _narrowed(table, [name for name in table.names if name not in ignored]), ignored=ignored
-        )
+        return replace(table.narrowed(name for name in table.names if name not in ignored), ignored=ignored)
 
     def _read_with(self, options: TableOptions) -> Table:
         table = self._reread.get(options)
@@ -70,7 +66,7 @@ class Snapshot:
             # It may be a misspelling of a column that is meant to stay in.
             message = f"{settings.data} has no column {min(absent)}, which `ignore` in site.toml lists"
             raise InputError(message, public=_UNREADABLE)
-        table = _narrowed(table, _among(table.names, settings.columns))
+        table = table.narrowed(_among(table.names, settings.columns))
         if settings.id is None:
             table = replace(table, ids=None, id_name=None)
         log.info("read %d rows and %d columns from %s", len(table), len(table.names), settings.data)
@@ -107,16 +103,3 @@ def _refuse_overrides(own: TableOptions, asked: TableOptions) -> None:
 def _among(names: Iterable[str], wanted: Iterable[str]) -> tuple[str, ...]:
     keys = set(map(match_key, wanted))
     return tuple(name for name in names if match_key(name) in keys)
-
-
-def _narrowed(table: Table, names: Iterable[str]) -> Table:
-    kept = dict.fromkeys(names)
-    places = [place for place, name in enumerate(table.number_names) if name in kept]
-    whole = len(places) == len(table.number_names)
-    return replace(
-        table,
-        names=tuple(kept),
-        number_names=tuple(table.number_names[place] for place in places),
-        numbers=table.numbers if whole else np.take(table.numbers, places, axis=1),
-        texts={name: text for name, text in table.texts.items() if name in kept},
-    )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from protocol.errors import InputError
-from site_node.tables.batch import BATCH_CELLS, Batch, Cells, Column, Wanted, column_names
+from site_node.tables.batch import Batch, Cells, Column, Wanted, batch_rows, column_names
 
 
 def as_array(source: object) -> NDArray[Any]:
@@ -63,5 +63,5 @@ def array_column(name: str, values: NDArray[Any], as_written: bool) -> Column:
 
 
 def spans(rows: int, width: int) -> Iterator[range]:
-    step = BATCH_CELLS // max(width, 1) + 1
+    step = batch_rows(width)
     return (range(start, min(start + step, rows)) for start in range(0, max(rows, 1), step))

@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from protocol.errors import InputError
-from site_node.tables.batch import BATCH_CELLS, Batch, Cells, Column, Wanted, column_names, listed
+from site_node.tables.batch import Batch, Cells, Column, Wanted, batch_rows, column_names, listed
 from site_node.tables.frame_index import Level, with_index
 from site_node.tables.saved_frame import SavedFrame
 
@@ -23,7 +23,7 @@ def parquet_batches(stream: BinaryIO, wanted: Wanted) -> Iterator[Batch]:
 
     with _errors_of("Parquet"):
         file = parquet.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 16)
-        parts = file.iter_batches(_batch_rows(file.metadata.num_columns))
+        parts = file.iter_batches(batch_rows(file.metadata.num_columns))
         yield from _batches(file.schema_arrow, file.metadata.num_rows, parts, wanted)
 
 
@@ -36,7 +36,7 @@ def table_batches(source: Any, wanted: Wanted) -> Iterator[Batch]:
     table = _from_polars(source) if hasattr(source, "to_arrow") else source
     if isinstance(table, pa.RecordBatch):
         table = pa.Table.from_batches([table])
-    return _batches(table.schema, len(table), table.to_batches(_batch_rows(table.num_columns)), wanted)
+    return _batches(table.schema, len(table), table.to_batches(batch_rows(table.num_columns)), wanted)
 
 
 @contextmanager
@@ -57,10 +57,6 @@ def _from_polars(frame: Any) -> pa.Table:
     return frame.cast(
         {name: str for name, kind in frame.schema.items() if str(kind) in ("Int128", "UInt128")}
     ).to_arrow()
-
-
-def _batch_rows(width: int) -> int:
-    return BATCH_CELLS // max(width, 1) + 1
 
 
 def _batches(

@@ -47,9 +47,10 @@ def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], sourc
     for name in wanted.options.text:
         if not readers and not wanted.known and not wanted.skips(name):
             _column_for("--text", name, batch)
-    ids, texts, numbers = None, {}, {}
+    ids, texts, numbers, ignored = None, {}, {}, []
     for name, column in batch.columns.items():
         if column is None or name == batch.index != id_name:
+            ignored.append(name)
             continue
         if name == id_name:
             cells = as_cells(column)
@@ -66,10 +67,7 @@ def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], sourc
     for i, values in enumerate(numbers.values()):
         matrix[:, i] = values
     names = tuple(name for name in batch.columns if name in numbers or name in texts)
-    ignored = tuple(
-        name for name, column in batch.columns.items() if column is None or name == batch.index != id_name
-    )
-    return Table(source, names, tuple(numbers), matrix, texts, ids, id_name, ignored, batch.from_array)
+    return Table(source, names, tuple(numbers), matrix, texts, ids, id_name, tuple(ignored), batch.from_array)
 
 
 def _id_name(batch: Batch, wanted: Wanted) -> str | None:

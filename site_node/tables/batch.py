@@ -157,6 +157,10 @@ def to_cell(value: object, as_written: bool = False) -> Cell:
     return "" if value is None else str(value)
 
 
+def batch_rows(width: int) -> int:
+    return BATCH_CELLS // max(width, 1) + 1
+
+
 def position_name(position: int) -> str:
     return f"c{position + 1}"
 

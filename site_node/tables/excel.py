@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from protocol.errors import InputError
 from protocol.messages.columns import match_key
-from site_node.tables.batch import BATCH_CELLS, Batch, Wanted, to_cell
+from site_node.tables.batch import Batch, Wanted, batch_rows, to_cell
 from site_node.tables.cells import Cell
 from site_node.tables.layout import Record, find_layout, first_rows
 
@@ -40,7 +40,7 @@ def batches(stream: BinaryIO, wanted: Wanted) -> Iterator[Batch]:
     # A numeric cell shows no decimal mark, so it proves nothing about the cells typed as text.
     layout = replace(find_layout(rows, wanted, "sheet row"), marks=frozenset())
     records = _records(sheet)
-    while part := list(islice(records, BATCH_CELLS // sheet.cells.width + 1)):
+    while part := list(islice(records, batch_rows(sheet.cells.width))):
         yield layout.batch_of(part)
 
 

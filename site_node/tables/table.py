@@ -1,7 +1,7 @@
 """A site's table in memory, whatever it was read from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,3 +39,16 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def narrowed(self, names: Iterable[str]) -> "Table":
+        """Only these of its columns. The numbers are copied only if some are left out."""
+        kept = dict.fromkeys(names)
+        places = [place for place, name in enumerate(self.number_names) if name in kept]
+        whole = len(places) == len(self.number_names)
+        return replace(
+            self,
+            names=tuple(kept),
+            number_names=tuple(self.number_names[place] for place in places),
+            numbers=self.numbers if whole else self.numbers.take(places, axis=1),
+            texts={name: text for name, text in self.texts.items() if name in kept},
+        )

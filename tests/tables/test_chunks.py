@@ -7,7 +7,7 @@ import pytest
 
 from protocol.errors import InputError
 from protocol.messages.columns import TableOptions
-from site_node.tables import arrays, arrow, files
+from site_node.tables import files
 from site_node.tables.read import read_chunks
 from tests.tables.contents import contents, read, refusal
 
@@ -15,8 +15,7 @@ from tests.tables.contents import contents, read, refusal
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(files, "BLOCK_BYTES", 2000)
-    monkeypatch.setattr(arrays, "BATCH_CELLS", 200)
-    monkeypatch.setattr(arrow, "BATCH_CELLS", 200)
+    monkeypatch.setattr("site_node.tables.batch.BATCH_CELLS", 200)
 
 
 def chunks(source, **known):

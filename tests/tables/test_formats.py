@@ -91,6 +91,8 @@ def test_arrays(tmp_path):
     for source in (array, tmp_path / "t.npy", [[1, 2], [None, -200]]):
         assert read(source, missing=("-200",)) == {"c1": [1, None], "c2": [2, None]}
         assert read_table(source, TableOptions(ignore=("C1",))).ignored == ("c1",)
+    assert read(pd.DataFrame(array), missing=("-200",)) == {"0": [1, None], "1": [2, None]}
+    assert read_table(pd.DataFrame(array), TableOptions(ignore=("0",))).ignored == ("0",)
     assert array[1, 1] == -200
     assert read([True, False]) == {"c1": [1, 0]}
     assert read([[1, "a"], [2.5, "b"]]) == {"c1": [1, 2.5], "c2": ["a", "b"]}

@@ -10,7 +10,6 @@ import pytest
 
 import farflung
 from protocol.messages.columns import TableOptions
-from site_node.tables import arrow
 from site_node.tables.read import read_table
 from tests.tables.contents import ids, read, refusal
 
@@ -23,7 +22,7 @@ WARDS = {"ward": ["101", "205", "101"]}
 @pytest.fixture(params=["frame", "parquet", "feather", "arrow"])
 def kept(request, tmp_path, monkeypatch):
     """A frame, or what pandas makes of it."""
-    monkeypatch.setattr(arrow, "BATCH_CELLS", 1)
+    monkeypatch.setattr("site_node.tables.batch.BATCH_CELLS", 1)
 
     def keep(frame):
         if request.param in ("frame", "arrow"):
