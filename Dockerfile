@@ -12,5 +12,5 @@ RUN useradd --uid 10001 --create-home farflung \
 ENV PATH=/opt/farflung/bin:$PATH NUMBA_CACHE_DIR=/home/farflung/kernels PYTHONUNBUFFERED=1
 USER 10001
 WORKDIR /cluster
-RUN python -c "from farflung.cluster_local import compile_kernels; compile_kernels()"
+RUN python -c "from farflung.admin.local_cluster import compile_kernels; compile_kernels()"
 CMD ["farflung", "--help"]

@@ -8,7 +8,7 @@ demo: .venv/has-base
 
 # The first line compiles the kernels once, and not in each test process.
 test: .venv/has-dev
-	$(BIN)/python -c "from site_node.warm_up import warm_up; warm_up()"
+	$(BIN)/python -c "from site_node.daemon.warm_up import warm_up; warm_up()"
 	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
 
 test-slow: .venv/has-dev

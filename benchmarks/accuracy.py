@@ -14,8 +14,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import farflung
-from farflung.evaluation import prepare
-from farflung.labelled import read_labelled
+from farflung.evaluation.experiment import prepare
+from farflung.evaluation.labelled import read_labelled
 from protocol.messages.columns import TableOptions
 
 SPLITS = ("random", "skewed")

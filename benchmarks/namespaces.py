@@ -20,8 +20,8 @@ import numpy as np
 
 import farflung
 from benchmarks import peers, tables
-from farflung.cluster_local import compile_kernels
-from farflung.cluster_setup import Offer, init_cluster
+from farflung.admin.local_cluster import compile_kernels
+from farflung.admin.setup import SiteTerms, init_cluster
 
 SITES, PORT, N, K = range(1, 7), 7600, 10, 50
 _SILENT = {"stderr": subprocess.DEVNULL}
@@ -78,7 +78,7 @@ def set_up_and_run(delay, rows):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         parts = tables.split(tables.cover_like(rows), len(SITES))
         files = [tables.write_csv(folder / f"{site}.csv", parts[site - 1]) for site in SITES]
-        init_cluster(folder, files, Offer(allow_rows=rows), base_port=PORT, host="10.77.{site}.2")
+        init_cluster(folder, files, SiteTerms(allow_rows=rows), base_port=PORT, host="10.77.{site}.2")
         hub = new_namespace(stack, "coordinator")
         serve = [sys.executable, "-m", "farflung", "site", "serve", "--quiet", "--until-input-ends"]
         for site in SITES:

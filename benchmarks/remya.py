@@ -11,8 +11,8 @@ from contextlib import contextmanager
 
 import farflung
 from benchmarks import tables
-from farflung.embedded import EmbeddedJob, EmbeddedSites
-from site_node.top import Search
+from farflung.backends.embedded import EmbeddedJob, EmbeddedSites
+from site_node.jobs.top import Search
 
 
 class TimedJob(EmbeddedJob):

@@ -24,7 +24,7 @@ def drive(url, table, warm_up):
     from pyspark.sql import SparkSession
 
     import farflung
-    from farflung.spark.session import settings
+    from farflung.backends.spark.session import settings
 
     def show(line):
         print(f"{time.perf_counter() - started:6.1f} s  {line}", file=sys.stderr)

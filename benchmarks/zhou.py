@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 
 import farflung
-from anomaly_math.models.diversity import AGREEMENT, shares
-from anomaly_math.models.quality import QUALITY
-from farflung.evaluation import prepare
-from farflung.labelled import Labelled, read_labelled
-from farflung.measures import measure
+from anomaly_math.clustering.quality import QUALITY
+from anomaly_math.scoring.diversity import AGREEMENT, shares
+from farflung.evaluation.experiment import prepare
+from farflung.evaluation.labelled import Labelled, read_labelled
+from farflung.evaluation.measures import measure
 from farflung.synthetic import zhou_table
 from protocol.messages.columns import TableOptions
-from site_node.sampling import take_rows
+from site_node.tables.sampling import take_rows
 
 PLAIN = TableOptions()
 DETECTORS = ("dbscan", "som", "kmeans")

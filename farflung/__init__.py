@@ -7,18 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from farflung.cluster import connect as connect
-    from farflung.estimators import FederatedDetector as FederatedDetector
-    from farflung.estimators import SolvingSetDetector as SolvingSetDetector
-    from farflung.evaluation import evaluate as evaluate
-    from farflung.fitting import fit as fit
-    from farflung.isolation import CapReached as CapReached
-    from farflung.isolation import top as top
-    from farflung.model import Model as Model
-    from farflung.model import load as load
+    from farflung.api.estimators import FederatedDetector as FederatedDetector
+    from farflung.api.estimators import SolvingSetDetector as SolvingSetDetector
+    from farflung.api.fit import fit as fit
+    from farflung.api.model import Model as Model
+    from farflung.api.model import load as load
+    from farflung.api.score import score as score
+    from farflung.api.top import CapReached as CapReached
+    from farflung.api.top import top as top
+    from farflung.api.top_result import TopResult as TopResult
+    from farflung.backends.cluster import connect as connect
+    from farflung.evaluation.experiment import evaluate as evaluate
     from farflung.report import write_report as write_report
-    from farflung.scoring import score as score
-    from farflung.top_result import TopResult as TopResult
     from protocol.errors import FarflungError as FarflungError
     from protocol.errors import InputError as InputError
     from protocol.errors import SiteFailed as SiteFailed
@@ -28,18 +28,18 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `farflung --help` imports no numeric library.
 _HOMES = {
-    "connect": "farflung.cluster",
-    "FederatedDetector": "farflung.estimators",
-    "SolvingSetDetector": "farflung.estimators",
-    "evaluate": "farflung.evaluation",
-    "fit": "farflung.fitting",
-    "CapReached": "farflung.isolation",
-    "top": "farflung.isolation",
-    "Model": "farflung.model",
-    "load": "farflung.model",
+    "connect": "farflung.backends.cluster",
+    "FederatedDetector": "farflung.api.estimators",
+    "SolvingSetDetector": "farflung.api.estimators",
+    "evaluate": "farflung.evaluation.experiment",
+    "fit": "farflung.api.fit",
+    "CapReached": "farflung.api.top",
+    "top": "farflung.api.top",
+    "Model": "farflung.api.model",
+    "load": "farflung.api.model",
     "write_report": "farflung.report",
-    "score": "farflung.scoring",
-    "TopResult": "farflung.top_result",
+    "score": "farflung.api.score",
+    "TopResult": "farflung.api.top_result",
     "FarflungError": "protocol.errors",
     "InputError": "protocol.errors",
     "SiteFailed": "protocol.errors",

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly_math.kernel import Floats
+from anomaly_math.runtime.kernel import Floats
 
 COLUMNS = ("x1", "x2", "x3", "x4", "d1", "d2", "d3", "d4")
 

@@ -11,12 +11,12 @@ from pathlib import Path
 import psutil
 import tomli_w
 
-from farflung.cluster import connect
-from farflung.cluster_local import LocalSites, start_site, stop_sites
-from farflung.cluster_setup import Offer, init_cluster
+from farflung.admin.local_cluster import LocalSites, start_site, stop_sites
+from farflung.admin.setup import SiteTerms, init_cluster
+from farflung.backends.cluster import connect
 from protocol.messages.columns import TableOptions
 from protocol.settings import host_and_port
-from site_node.daemon.ledger import read_entries
+from site_node.privacy.ledger import read_entries
 
 
 def edit(path, **values):
@@ -100,7 +100,7 @@ class Cluster(LocalSites):
 @contextmanager
 def start_cluster(folder, files, allow_rows=10**9, min_group=10, timeout=15, start=True, **reading):
     """Run a daemon for each file until the block ends. `reading` holds table options, such as `id`."""
-    offer = Offer(allow_rows, min_group, TableOptions(**reading))
+    offer = SiteTerms(allow_rows, min_group, TableOptions(**reading))
     path = init_cluster(Path(folder), [Path(file) for file in files], offer, base_port=0)
     path.write_text(re.sub(r"(?m)^timeout = .*", f"timeout = {timeout}", path.read_text()))
     cluster = Cluster(path)

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 import farflung
-from anomaly_math.cores import in_pieces
+from anomaly_math.runtime.cores import in_pieces
 from protocol.messages.status import Status
 
 HUNG_SECONDS = 60

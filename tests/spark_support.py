@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from farflung.spark.session import lacking, settings
+from farflung.backends.spark.session import lacking, settings
 
 MASTER = "local[2]"
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}

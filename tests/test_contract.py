@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import farflung
-from farflung.sources import as_sites
+from farflung.api.sources import as_sites
 from tests import oracle
 from tests.daemons import start_cluster
 from tests.spark_support import MASTER, on_spark, spark_session

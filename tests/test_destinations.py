@@ -5,8 +5,8 @@ import pytest
 
 import farflung
 from coordinator.score import SiteCounts
+from farflung.api.score import ScoreResult
 from farflung.cli.destinations import check_writable
-from farflung.scoring import ScoreResult
 
 ROWS = np.random.default_rng(0).normal(size=(300, 2))
 

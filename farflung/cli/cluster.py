@@ -50,13 +50,13 @@ def init(
 
     Example: farflung cluster init trial north.csv south.csv --allow-rows 1000
     """
-    from farflung.cluster_setup import COORDINATOR_CARD, Offer, init_cluster
-    from farflung.sources import table_options
+    from farflung.admin.setup import COORDINATOR_CARD, SiteTerms, init_cluster
+    from farflung.api.sources import table_options
 
     reading = table_options(
         id=id, ignore=ignore, text=text, missing=missing, sheet=sheet, header=header, decimal=decimal
     )
-    offer = Offer(allow_rows, min_group, reading)
+    offer = SiteTerms(allow_rows, min_group, reading)
     path = init_cluster(folder, files or (), offer, base_port=base_port, host=host, bind=bind, name=name)
     if not files:
         note(f"Wrote {path}. Send {folder / COORDINATOR_CARD} to each operator, for `farflung site init`.")
@@ -73,7 +73,7 @@ def sample(folder: Folder, base_port: BasePort = 7600, host: Host = "127.0.0.1",
     Example: farflung cluster sample trial
     """
     from coordinator.network.settings import CLUSTER_FILE
-    from farflung.demo import make_sample
+    from farflung.admin.demo import make_sample
 
     if (folder / CLUSTER_FILE).exists():
         note(f"{folder} already holds a cluster, which is left as it is.")
@@ -99,7 +99,7 @@ def add(
     Example: farflung cluster add study north.card
     """
     from coordinator.network.settings import cluster_file
-    from farflung.cluster_setup import add_site
+    from farflung.admin.setup import add_site
     from protocol.keys import SiteCard
     from protocol.settings import checked, read_settings
 
@@ -118,7 +118,7 @@ def up(folder: Folder) -> None:
     Example: farflung cluster up trial
     """
     from coordinator.network.settings import cluster_file
-    from farflung.cluster_local import how_it_ended, run_sites
+    from farflung.admin.local_cluster import how_it_ended, run_sites
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

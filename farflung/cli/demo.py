@@ -21,8 +21,8 @@ def demo(report: Report = Path("farflung-demo.html")) -> None:
 
     Example: farflung demo
     """
-    from farflung.cluster_local import run_sites
-    from farflung.demo import SITES, flagged_at_sites, make_sample
+    from farflung.admin.demo import SITES, flagged_at_sites, make_sample
+    from farflung.admin.local_cluster import run_sites
 
     check_writable(report)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too clears up

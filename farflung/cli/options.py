@@ -113,13 +113,13 @@ def open_sources(
     if without and not cluster:
         raise InputError("--without names a site of a --cluster. To leave a file out, do not list it.")
     if cluster:
-        from farflung.cluster import connect
+        from farflung.backends.cluster import connect
 
         with connect(cluster, without=tuple(without or ())) as daemons:
             yield daemons
     else:
-        from anomaly_math.kernel import skip_blas
-        from farflung.sources import as_sites
+        from anomaly_math.runtime.kernel import skip_blas
+        from farflung.api.sources import as_sites
 
         skip_blas()
         with as_sites(list(files or ()), min_group, spark) as sites:

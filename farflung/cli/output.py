@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from coordinator.columns import Agreement
+    from coordinator.columns.agreement import Agreement
 
 _NAMES_LISTED = 40
 _WIDEST_CELL = 200
@@ -30,7 +30,7 @@ def print_table(records: Sequence[dict[str, Any]]) -> None:
     """Aligned plain text, the same in a terminal, a pipe and a log. Empty columns are left out."""
     from rich.cells import cell_len
 
-    from site_node.wording import shown
+    from site_node.output.wording import shown
 
     columns = []
     for name in records[0] if records else ():

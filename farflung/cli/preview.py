@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
+from farflung.admin.preview import JobPreview, Preview
 from farflung.cli.output import print_table, printable
-from farflung.preview import JobPreview, Preview
 from protocol.messages.base import FEW, Reply
 from protocol.messages.columns import ColumnSummary, Description
 

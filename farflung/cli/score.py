@@ -12,7 +12,7 @@ from farflung.cli.destinations import check_writable
 from farflung.cli.output import note, print_json, print_table, progress_line
 
 if TYPE_CHECKING:
-    from farflung.scoring import ScoreResult
+    from farflung.api.score import ScoreResult
 
 _SHOWN, _REPORTED = 20, 1_000
 

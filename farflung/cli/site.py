@@ -50,15 +50,15 @@ def init(
 
     Example: farflung site init north north.csv --coordinator coordinator.card --address north.example:7600
     """
-    from farflung.cluster_setup import SITE_CARD, Offer, card_text, plan_site
-    from farflung.sources import table_options
+    from farflung.admin.setup import SITE_CARD, SiteTerms, card_text, plan_site
+    from farflung.api.sources import table_options
     from protocol.keys import CoordinatorCard
     from protocol.settings import read_settings
 
     reading = table_options(
         id=id, ignore=ignore, text=text, missing=missing, sheet=sheet, header=header, decimal=decimal
     )
-    offer = Offer(allow_rows, min_group, reading)
+    offer = SiteTerms(allow_rows, min_group, reading)
     cards = [read_settings(CoordinatorCard, path) for path in coordinator]
     site = plan_site(folder, data, offer, cards, name=name, address=address, listen=listen, dial=dial)
     path = site.write()
@@ -92,7 +92,7 @@ def check(site: SiteFile) -> None:
     from coordinator.network.settings import ClusterSettings
     from farflung.cli.status import show_status
     from protocol.keys import KeyPair, SiteCard
-    from site_node.daemon.settings import read_site, site_file
+    from site_node.settings import read_site, site_file
 
     settings = read_site(site_file(site))
     if settings.listen is None:
@@ -112,9 +112,9 @@ def preview(
 
     Example: farflung site preview north/site.toml
     """
+    from farflung.admin.preview import preview_site
     from farflung.cli.preview import print_preview
-    from farflung.preview import preview_site
-    from site_node.daemon.settings import read_site, site_file
+    from site_node.settings import read_site, site_file
 
     with progress_line() as progress:
         found = preview_site(read_site(site_file(site)), progress)
@@ -130,8 +130,8 @@ def ledger(site: SiteFile, as_json: options.Json = False) -> None:
 
     Example: farflung site ledger north/site.toml
     """
-    from site_node.daemon.ledger import by_job, read_entries
-    from site_node.daemon.settings import read_site, site_file
+    from site_node.privacy.ledger import by_job, read_entries
+    from site_node.settings import read_site, site_file
 
     settings = read_site(site_file(site))
     jobs = by_job(read_entries(settings.ledger))

@@ -10,7 +10,7 @@ from farflung.cli.output import print_json, print_table
 from protocol.errors import FarflungError, SiteFailed
 
 if TYPE_CHECKING:
-    from farflung.cluster import ClusterSites
+    from farflung.backends.cluster import ClusterSites
 
 _NOT_READY = {
     None: "still loading its table. --wait waits for it",
@@ -30,7 +30,7 @@ def status(
 
     Example: farflung status --cluster cluster.toml --wait 30
     """
-    from farflung.cluster import connect
+    from farflung.backends.cluster import connect
 
     show_status(connect(cluster, without=without or ()), wait, as_json)
 

@@ -12,7 +12,7 @@ from farflung.cli.output import note, print_agreement, print_json, print_table, 
 from protocol.limits import DEFAULT_MIN_GROUP
 
 if TYPE_CHECKING:
-    from farflung.top_result import TopResult
+    from farflung.api.top_result import TopResult
 
 
 def top(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anomaly_math.kernel import Floats
+from anomaly_math.runtime.kernel import Floats
 
 _MOST_STEPS = 5
 _MARGIN = 6  # percent, so that no mark sits on the frame

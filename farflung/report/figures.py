@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anomaly_math.kernel import Floats
-from coordinator.candidates import Round
-from coordinator.reasons import Outlier
-from farflung.evaluation import Evaluation
-from farflung.model import Model
+from anomaly_math.runtime.kernel import Floats
+from coordinator.top.candidates import Round
+from coordinator.top.explain import Outlier
+from farflung.api.model import Model
+from farflung.api.score import ScoreResult
+from farflung.api.top_result import TopResult
+from farflung.evaluation.experiment import Evaluation
 from farflung.report.charts import Axis, Chart, Series
 from farflung.report.findings import contenders
 from farflung.report.projection import project, thinned
 from farflung.report.wording import cell, counted, figure
-from farflung.scoring import ScoreResult
-from farflung.top_result import TopResult
 from protocol.messages.columns import FeatureSpace
 from protocol.messages.model import SolvingSet
-from site_node.scorer import FlaggedRow
+from site_node.scoring.scorer import FlaggedRow
 
 _MOST_MARKS = 1_000  # of one kind on a map
 _MOST_LOOKS = 12  # more sites than this cannot be told apart by colour and shape

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
-from coordinator.reasons import Outlier
-from coordinator.roles import ColumnRole
-from farflung.evaluation import COMBINED, FOREST, GLOBAL, Evaluation
-from farflung.measures import Measures
-from farflung.model import Model
-from farflung.scoring import ScoreResult
-from site_node.scorer import FlaggedRow
+from coordinator.columns.roles import ColumnRole
+from coordinator.top.explain import Outlier
+from farflung.api.model import Model
+from farflung.api.score import ScoreResult
+from farflung.evaluation.experiment import COMBINED, FOREST, GLOBAL, Evaluation
+from farflung.evaluation.measures import Measures
+from site_node.scoring.scorer import FlaggedRow
 
 _FAR_ABOVE = 3  # times the model's alert rate
 _FEWEST_FLAGGED = 10  # fewer can be far above the rate by chance

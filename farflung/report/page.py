@@ -10,13 +10,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from farflung import __version__
-from farflung.evaluation import Evaluation
-from farflung.model import Model
+from farflung.api.model import Model
+from farflung.api.score import ScoreResult
+from farflung.api.top_result import TopResult
+from farflung.evaluation.experiment import Evaluation
 from farflung.report import figures, findings, wording
-from farflung.scoring import ScoreResult
-from farflung.top_result import TopResult
 from protocol.errors import InputError
-from site_node.whole_files import replacing
+from site_node.output.whole_files import replacing
 
 Result = TopResult | Model | ScoreResult | Evaluation
 

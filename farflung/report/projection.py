@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from anomaly_math.kernel import Floats
+from anomaly_math.runtime.kernel import Floats
 from farflung.report.wording import cell
 from protocol.messages.columns import FeatureSpace
-from site_node.features import typical_point
+from site_node.scoring.features import typical_point
 
 _MOST_TO_STEER = 200  # points of a kind; the SVD's cost grows with their square
 _MOST_PULL = 3  # times the median point's, so that one wild row does not choose the plane

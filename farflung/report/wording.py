@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from farflung.scoring import total_text
+from farflung.api.score import total_text
 from protocol.listing import some_of
 from protocol.messages.base import FEW
-from site_node.wording import shown
+from site_node.output.wording import shown
 
 _LONGEST_TEXT = 200
 _MOST_NAMES = 8

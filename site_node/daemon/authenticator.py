@@ -5,7 +5,7 @@ from collections.abc import Callable
 import zmq
 
 from protocol.sockets import Context, Socket
-from site_node.daemon.settings import log
+from site_node.settings import log
 
 
 class Authenticator:

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from protocol.errors import JobLost
 from protocol.messages.status import SiteStatus
-from site_node.daemon.ledger import DiskLedger
-from site_node.daemon.settings import SiteSettings, log
 from site_node.daemon.source import Source, version_of
-from site_node.warm_up import warm_up
+from site_node.daemon.warm_up import warm_up
+from site_node.privacy.ledger import DiskLedger
+from site_node.settings import SiteSettings, log
 
 _BRIEF_SECONDS = 0.2  # a small table is then read before the answer, and is never seen loading
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from protocol.envelope import Envelope
 from protocol.messages.status import Cause, Failure
 from site_node.daemon.session import Session
-from site_node.daemon.settings import log
+from site_node.settings import log
 
 
 @dataclass(eq=False)

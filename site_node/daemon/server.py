@@ -17,13 +17,13 @@ from protocol.errors import InputError, ProtocolError
 from protocol.keys import KeyPair
 from protocol.messages.status import Close, Probe, Status
 from site_node.daemon.authenticator import Authenticator
-from site_node.daemon.gate import Gate
 from site_node.daemon.health import Health
 from site_node.daemon.jobs import Jobs, OpenJob, failure
-from site_node.daemon.ledger import DiskLedger
 from site_node.daemon.session import Session
-from site_node.daemon.settings import LiveSettings, log
 from site_node.daemon.source import Source
+from site_node.privacy.gate import Gate
+from site_node.privacy.ledger import DiskLedger
+from site_node.settings import LiveSettings, log
 
 _PROBE = Envelope().holding(Probe())
 _TICK_MS = 100

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from protocol.errors import FarflungError
-from site_node.daemon.settings import log, read_site, site_file
+from site_node.settings import log, read_site, site_file
 
 
 def run_service(path: Path, *, quiet: bool = False, until_input_ends: bool = False) -> NoReturn:

@@ -10,11 +10,11 @@ from protocol.messages import columns, fit, score, top
 from protocol.messages.base import Disclosure, Reply, Request
 from protocol.messages.columns import Adopt, Describe, TableOptions
 from protocol.messages.status import MAX_FAILURE_CHARS, Cause, Failure
-from site_node.daemon.exposure import exposed_rows
-from site_node.daemon.gate import Account, Gate
-from site_node.daemon.settings import log
 from site_node.daemon.source import Source
-from site_node.halves import SiteJob, answer
+from site_node.jobs.dispatch import SiteJob, answer
+from site_node.privacy.exposure import exposed_rows
+from site_node.privacy.gate import Account, Gate
+from site_node.settings import log
 from site_node.tables.table import Table
 
 REQUESTS: dict[str, type[Request[Any]]] = {

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from protocol.errors import InputError, JobLost, SiteRefused
 from protocol.messages.columns import TableOptions, match_key
-from site_node.daemon.settings import SiteSettings, log, stamp
+from site_node.settings import SiteSettings, log, stamp
 from site_node.tables.read import read_table
 from site_node.tables.table import Table
 

@@ -17,13 +17,13 @@ from site_node.tables.layout import Layout
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
-class Block(NamedTuple):
+class ParsedLines(NamedTuple):
     columns: list[Column]
     lines: NDArray[np.intp]  # of each row, counted from 0
     line_count: int
 
 
-def read_block(text: str, separator: str, layout: Layout) -> Block | None:
+def read_block(text: str, separator: str, layout: Layout) -> ParsedLines | None:
     """None where the careful reader might read the block otherwise."""
     if '"' in text:
         last_line = text[text.rfind("\n", 0, -1) + 1 :]
@@ -54,7 +54,7 @@ def read_block(text: str, separator: str, layout: Layout) -> Block | None:
     for column in sorted(columns, key=lambda column: isinstance(column, Cells)):
         blank &= _blanks(column)
         if not blank.any():
-            return Block(columns, lines, count)
+            return ParsedLines(columns, lines, count)
     return None
 
 

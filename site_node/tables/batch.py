@@ -19,7 +19,7 @@ BATCH_CELLS = 1 << 20
 MAX_ROW_BYTES = 16 * MAX_CELL_BYTES
 
 
-class Verdict(NamedTuple):
+class ColumnKind(NamedTuple):
     """What a whole column holds."""
 
     kind: str  # "number" or "text"
@@ -45,7 +45,7 @@ class Wanted:
         self.usual = usual or options  # how a model's training tables were read
         stated_id = self.usual.id if options.id is None else options.id
         self.id = None if stated_id is None else match_key(stated_id)
-        self.verdicts: dict[str, Verdict] = {}  # by name, from an earlier reading
+        self.verdicts: dict[str, ColumnKind] = {}  # by name, from an earlier reading
         self.ignored = {match_key(name) for name in options.ignore} - {self.id}
         self.known = {match_key(name): name for name in (*numbers, *texts)}
         self.numbers = {match_key(name) for name in numbers}

@@ -9,7 +9,7 @@ import numpy as np
 
 from protocol.messages.columns import match_key
 from site_node.tables.assemble import marks_of
-from site_node.tables.batch import Batch, CellError, Cells, Column, Verdict, Wanted
+from site_node.tables.batch import Batch, CellError, Cells, Column, ColumnKind, Wanted
 from site_node.tables.cells import BOOLEANS, Cell, as_number, as_text, proven_marks
 from site_node.tables.kinds import ColumnReader
 from site_node.tables.table import Table, Text
@@ -29,7 +29,7 @@ def may_be_numbers(table: Table, wanted: Wanted) -> bool:
     return False
 
 
-def verdicts(batches: Iterable[Batch], wanted: Wanted) -> dict[str, Verdict]:
+def verdicts(batches: Iterable[Batch], wanted: Wanted) -> dict[str, ColumnKind]:
     """For the columns whose kind neither the user nor the format states."""
     tallies: defaultdict[str, _Tally] = defaultdict(lambda: _Tally(wanted))
     model = Batch({}, ())
@@ -75,12 +75,12 @@ class _Tally:
             return kept.setdefault(number.value(number.mark), cell)
         return next(reversed(kept.values()))
 
-    def verdict(self, reader: ColumnReader, model: Batch) -> Verdict:
+    def verdict(self, reader: ColumnReader, model: Batch) -> ColumnKind:
         """What the reader makes of the column in one piece."""
         codes = np.repeat(np.arange(len(self.rows), dtype=np.int32), np.fromiter(self.rows.values(), int))
         with suppress(CellError):  # numbers with a fault, which the next reading finds in its place
             found = reader.read(Cells(codes, list(self.rows)), replace(model, places=range(len(codes))))
             if isinstance(found, Text):
-                return Verdict("text", found.is_date)
+                return ColumnKind("text", found.is_date)
         marks = proven_marks(kept.values() for kept in self.numbers.values())
-        return Verdict("number", mark=min(marks) if len(marks) == 1 else None)
+        return ColumnKind("number", mark=min(marks) if len(marks) == 1 else None)

@@ -22,7 +22,7 @@ from site_node.tables.header import is_remark, usual_width
 from site_node.tables.layout import Layout, Record, find_layout, first_rows
 
 if TYPE_CHECKING:
-    from site_node.tables.arrow_csv import Block
+    from site_node.tables.arrow_csv import ParsedLines
 
 ARROW_FROM_CHARS = 1 << 18  # a smaller file is read before Arrow is imported
 _BLOCKS_AHEAD = 2
@@ -108,9 +108,9 @@ def _data_batches(blocks: Iterator[str], separator: str, layout: Layout) -> Iter
 
 def _parsed_ahead(
     texts: Iterator[str], separator: str, layout: Layout
-) -> Iterator[tuple[str, "Block | None"]]:
+) -> Iterator[tuple[str, "ParsedLines | None"]]:
     """Arrow parses the next blocks while this thread decodes and types the others."""
-    pending: deque[tuple[str, Future[Block | None] | None]] = deque()
+    pending: deque[tuple[str, Future[ParsedLines | None] | None]] = deque()
     pool, large = ThreadPoolExecutor(_BLOCKS_AHEAD), False
     try:
         for text in chain(texts, [None]):
@@ -163,7 +163,7 @@ def _is_spaced(rows: list[list[str]]) -> bool:
     return any(map(as_number, cells)) and not any(cell[-1:] in (",", ";", "|") for cell in cells)
 
 
-def _quick_block(text: str, separator: str, layout: Layout) -> "Block | None":
+def _quick_block(text: str, separator: str, layout: Layout) -> "ParsedLines | None":
     from site_node.tables.arrow_csv import read_block
 
     end = _end_of_rows(text, separator)

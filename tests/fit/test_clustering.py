@@ -3,9 +3,9 @@ import pytest
 from sklearn.cluster import DBSCAN
 from sklearn.metrics import adjusted_rand_score
 
-from anomaly_math.models.detectors import DETECTORS, NOISE, Parameters
-from anomaly_math.models.kmeans import assign, kmeans
-from anomaly_math.models.uniform import estimate_normal_share, normal_rows, split_into_groups, summarise
+from anomaly_math.clustering.detectors import DETECTORS, NOISE, Parameters
+from anomaly_math.clustering.kmeans import assign, kmeans
+from anomaly_math.clustering.uniform import estimate_normal_share, normal_rows, split_into_groups, summarise
 
 
 @pytest.fixture

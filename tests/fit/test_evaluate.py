@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import skew
 
 import farflung
-from farflung.measures import measure
-from farflung.splitting import deal, hold_out
+from farflung.evaluation.measures import measure
+from farflung.evaluation.splitting import deal, hold_out
 from farflung.synthetic import COLUMNS, zhou_table
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from anomaly_math.models import diversity
-from anomaly_math.models.quality import QUALITY
+from anomaly_math.clustering.quality import QUALITY
+from anomaly_math.scoring import diversity
 
 
 @pytest.fixture(params=range(3))

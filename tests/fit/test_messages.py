@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import farflung
-from farflung.embedded import EmbeddedSites
+from farflung.backends.embedded import EmbeddedSites
 from protocol import codec
 from protocol.errors import ProtocolError
 from protocol.messages.base import Message
 from protocol.messages.columns import Adopt, Describe, TableOptions
 from protocol.messages.fit import BuildModel, CompareModels, CountScores, LocalSettings
-from site_node.halves import SiteJob, answer
+from site_node.jobs.dispatch import SiteJob, answer
 from site_node.tables.read import read_table
 
 ROWS = np.random.default_rng(0).normal(size=(2, 80, 3))

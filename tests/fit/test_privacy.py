@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import farflung
-from farflung.embedded import EmbeddedSites
+from farflung.backends.embedded import EmbeddedSites
 from protocol import codec
 from protocol.messages.columns import TableOptions
+from site_node.privacy.taming import tame
 from site_node.tables.read import read_table
-from site_node.taming import tame
 
 MIN_GROUP = 10
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from anomaly_math.models import levels
-from anomaly_math.models.nearest_mass import mean_distance
-from anomaly_math.models.rules import Neighbours, Vote, whitening_of
-from anomaly_math.models.uniform import Groups
+from anomaly_math.clustering.uniform import Groups
+from anomaly_math.scoring import alert_level
+from anomaly_math.scoring.nearest_mass import mean_distance
+from anomaly_math.scoring.rules import Neighbours, Vote, whitening_of
 
 
 def plain_mean_distance(distances, masses, wanted):
@@ -90,11 +90,11 @@ def test_a_minority_is_excused_only_if_it_is_a_crowd(crowd, expected):
 @given(st.integers(0, 9999), st.integers(1, 25), st.integers(0, 400), st.integers(0, 3))
 def test_a_histogram_is_exact_at_its_starts_and_has_no_small_bin(seed, min_group, more, digits):
     scores = np.random.default_rng(seed).exponential(size=min_group + more).round(digits) + 1e-4
-    histogram = levels.Histogram.of(scores, min_group)
+    histogram = alert_level.Histogram.of(scores, min_group)
     assert histogram.counts.min() >= min_group
     assert histogram.counts.sum() == len(scores)
     for start in histogram.starts[:-1].tolist():
-        assert histogram.share_above(start) == np.mean(scores > levels.edge(start))
+        assert histogram.share_above(start) == np.mean(scores > alert_level.edge(start))
     shares = [histogram.share_above(bin_) for bin_ in range(-600, 1_200, 37)]
     assert shares == sorted(shares, reverse=True)
 
@@ -103,18 +103,22 @@ def test_a_histogram_is_exact_at_its_starts_and_has_no_small_bin(seed, min_group
 def test_the_level_flags_the_rate_over_unlike_sites(rate):
     random = np.random.default_rng(0)
     sites = [random.gamma(shape, size=rows) for shape, rows in ((2, 50_000), (5, 3_000), (3, 300))]
-    level = levels.alert_bin([levels.Histogram.of(s, 10) for s in sites], list(map(len, sites)), rate)
-    assert np.mean(np.concatenate(sites) > levels.edge(level)) == pytest.approx(rate, rel=0.1)
+    level = alert_level.alert_bin(
+        [alert_level.Histogram.of(s, 10) for s in sites], list(map(len, sites)), rate
+    )
+    assert np.mean(np.concatenate(sites) > alert_level.edge(level)) == pytest.approx(rate, rel=0.1)
 
 
 def test_rows_tied_at_the_level_are_not_flagged():
     scores = np.repeat([1.0, 2.0], [800, 200])
-    assert levels.edge(levels.alert_bin([levels.Histogram.of(scores, 10)], [1_000], 0.05)) >= 2
+    assert alert_level.edge(alert_level.alert_bin([alert_level.Histogram.of(scores, 10)], [1_000], 0.05)) >= 2
 
 
 @pytest.mark.parametrize("far", [3, 9, 10, 15, 20])
 def test_a_gap_in_the_scores_does_not_throw_the_level_far_out(far):
     random = np.random.default_rng(far)
     sites = [np.append(random.gamma(9, size=500), random.normal(300, 3, far)) for _ in range(4)]
-    level = levels.edge(levels.alert_bin([levels.Histogram.of(s, 10) for s in sites], [500 + far] * 4, 0.01))
+    level = alert_level.edge(
+        alert_level.alert_bin([alert_level.Histogram.of(s, 10) for s in sites], [500 + far] * 4, 0.01)
+    )
     assert 0.005 < np.mean(np.concatenate(sites) > level) < 0.02

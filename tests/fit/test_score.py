@@ -11,7 +11,7 @@ import farflung
 from protocol.messages.base import FEW
 from protocol.messages.columns import Describe, TableOptions
 from protocol.messages.score import ScoreRows
-from site_node.halves import SiteJob, answer
+from site_node.jobs.dispatch import SiteJob, answer
 from site_node.tables.read import read_table
 
 

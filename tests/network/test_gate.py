@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farflung.cluster_setup import Offer as SiteOffer
-from farflung.cluster_setup import plan_site
+from farflung.admin.setup import SiteTerms, plan_site
 from protocol.envelope import Envelope
 from protocol.errors import InputError, SiteRefused
 from protocol.keys import CoordinatorCard, KeyPair
@@ -20,12 +19,12 @@ from protocol.messages.fit import BuildModel, LocalSettings
 from protocol.messages.model import SolvingSet
 from protocol.messages.score import ScoreRows
 from protocol.messages.top import Definition, Explain, Fetch, NextRows, Offer, Shortlist, StartSearch
-from site_node.daemon.exposure import exposed_rows
-from site_node.daemon.gate import Account, Gate
-from site_node.daemon.ledger import DiskLedger, read_entries
 from site_node.daemon.session import REQUESTS, Session
-from site_node.daemon.settings import LiveSettings
 from site_node.daemon.source import Source
+from site_node.privacy.exposure import exposed_rows
+from site_node.privacy.gate import Account, Gate
+from site_node.privacy.ledger import DiskLedger, read_entries
+from site_node.settings import LiveSettings
 from tests.daemons import edit
 from tests.network.peers import opened
 from tests.network.tables import COLUMNS, make_parts, write_table
@@ -39,7 +38,7 @@ class Site:
     def __init__(self, folder, rows=ROWS, **policy):
         self.data = write_table(folder / "clinic.csv", rows)
         self.path = plan_site(
-            folder, self.data, SiteOffer(**policy), [ANALYST], address="127.0.0.1:1"
+            folder, self.data, SiteTerms(**policy), [ANALYST], address="127.0.0.1:1"
         ).write()
         self.ledger = folder / "ledger.jsonl"
         self.gate = None

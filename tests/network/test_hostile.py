@@ -17,11 +17,11 @@ from protocol.messages.columns import Describe, TableOptions
 from protocol.messages.score import ScoreRows
 from protocol.messages.status import Failure
 from protocol.messages.top import Candidates, Fetch, Offer, Offers, Rows
-from site_node.daemon.gate import Gate
-from site_node.daemon.ledger import Ledger
 from site_node.daemon.session import REQUESTS, Session
-from site_node.daemon.settings import read_site
 from site_node.daemon.source import Source
+from site_node.privacy.gate import Gate
+from site_node.privacy.ledger import Ledger
+from site_node.settings import read_site
 from tests.daemons import edit
 from tests.network.mutations import spoil_bytes, spoil_value
 from tests.network.peers import FalseSite, Watched, bare_coordinator, opened

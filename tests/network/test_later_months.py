@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import farflung
-from farflung.cluster_setup import Offer, init_cluster
+from farflung.admin.setup import SiteTerms, init_cluster
 from protocol.messages.columns import TableOptions
 from tests.daemons import start_cluster
 
@@ -50,7 +50,7 @@ def test_a_cluster_ignores_a_column_where_it_is_and_refuses_one_that_is_nowhere(
     month(["a"], 0).assign(surname="x").to_csv(files[0], index=False)
     month(["a"], 1).to_csv(files[1], index=False)
     with pytest.raises(farflung.InputError, match="no column 'surnmae'"):
-        init_cluster(tmp_path, files, Offer(options=TableOptions(ignore=("surnmae",))))
-    init_cluster(tmp_path, files, Offer(options=TableOptions(ignore=("surname",))))
+        init_cluster(tmp_path, files, SiteTerms(options=TableOptions(ignore=("surnmae",))))
+    init_cluster(tmp_path, files, SiteTerms(options=TableOptions(ignore=("surname",))))
     settings = [tomllib.loads((tmp_path / file.stem / "site.toml").read_text()) for file in files]
     assert [each.get("ignore") for each in settings] == [["surname"], None]

@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 import farflung
-from farflung.cluster_local import start_site, stop_sites
-from farflung.cluster_setup import add_site, init_cluster
+from farflung.admin.local_cluster import start_site, stop_sites
+from farflung.admin.setup import add_site, init_cluster
 from protocol.errors import InputError, SiteFailed, SiteRefused
 from protocol.keys import KeyPair, SiteCard
 from protocol.messages.top import rows_of

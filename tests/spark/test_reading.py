@@ -9,8 +9,8 @@ import pytest
 from pyarrow import parquet
 
 import farflung
-from farflung.sources import as_sites
-from farflung.spark import describe, fit, reading
+from farflung.api.sources import as_sites
+from farflung.backends.spark import describe, fit, reading
 from protocol.messages.columns import Describe, TableOptions
 from site_node.tables.read import read_chunks, read_table
 from tests.spark_support import MASTER, on_spark, spark_session

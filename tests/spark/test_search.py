@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import farflung
-from farflung.spark import held, regions
+from farflung.backends.spark import regions, site_tasks
 from tests import oracle
 from tests.spark_support import MASTER, on_spark, spark_session
 
@@ -25,7 +25,7 @@ def forget_everything(session):
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["solving-set", "published"])
 def test_tasks_that_run_again_give_the_same_answer(session, monkeypatch, method):
-    monkeypatch.setattr(held, "_LONGEST_CHAIN", 2)
+    monkeypatch.setattr(site_tasks, "_LONGEST_CHAIN", 2)
     result = farflung.top(
         PARTS, 5, 9, method=method, scale="none", spark=MASTER, progress=lambda _: forget_everything(session)
     )

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from anomaly_math import cores
-from anomaly_math.cores import in_pieces
+from anomaly_math.runtime import cores
+from anomaly_math.runtime.cores import in_pieces
 from tests.interrupter import assert_survives_ctrl_c, sharing_among_cores
 
 

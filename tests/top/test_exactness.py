@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial import cKDTree
 
 import farflung
-from farflung.embedded import EmbeddedSites
+from farflung.backends.embedded import EmbeddedSites
 from tests import oracle
 
 SHAPES = {

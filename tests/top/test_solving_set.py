@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import farflung
-from farflung.embedded import EmbeddedSites
+from farflung.backends.embedded import EmbeddedSites
 from tests import oracle
 
 

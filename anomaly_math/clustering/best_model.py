@@ -1,0 +1,98 @@
+"""One site's work in the paper: cluster in each way, make each result a uniform model, and keep the best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from anomaly_math.clustering import shaping
+from anomaly_math.clustering.detectors import DETECTORS, NOISE, Parameters
+from anomaly_math.clustering.geometry import centroids_of
+from anomaly_math.clustering.kmeans import assign
+from anomaly_math.clustering.minorities import minorities
+from anomaly_math.clustering.quality import Index
+from anomaly_math.clustering.uniform import (
+    Groups,
+    estimate_normal_share,
+    normal_rows,
+    split_into_groups,
+    summarise,
+)
+from anomaly_math.runtime.kernel import Floats, Ints
+
+_ROWS_PER_GROUP = 20  # smaller groups describe their own rows better than new ones
+
+
+@dataclass(frozen=True)
+class Recipe:
+    detectors: Sequence[str]
+    parameters: Parameters
+    index: Index
+    normal_share: float | None
+    groups: int | None
+    most_groups: int
+    min_group: int
+    covariance: bool
+    minorities: bool
+
+
+@dataclass(frozen=True)
+class Local:
+    detector: str
+    quality: float | None
+    groups: Groups
+    covariance: Floats | None
+
+
+@dataclass(frozen=True)
+class _Trial:
+    detector: str
+    quality: float | None
+    points: Floats  # the normal ones
+    labels: Ints
+    trimmed: Floats
+
+
+def best_model(points: Floats, recipe: Recipe, seed: Sequence[int]) -> Local:
+    """There must be `min_group` points, in random order."""
+    if len(points) < 3 * recipe.min_group:  # too few to leave any out, so they are one group
+        labels = np.zeros(len(points), np.int64)
+        settled = shaping.settle(points, labels, recipe.min_group)[0]
+        return Local(recipe.detectors[0], None, summarise(settled, labels), None)
+    share = recipe.normal_share or estimate_normal_share(points)
+    trials = [
+        _try(detector, points, share, recipe, np.random.default_rng([*seed, *detector.encode()]))
+        for detector in recipe.detectors
+    ]
+    best = max(trials, key=lambda trial: -1 if trial.quality is None else recipe.index.merit(trial.quality))
+    return _shaped(best, recipe, np.random.default_rng(seed))
+
+
+def _shaped(best: _Trial, recipe: Recipe, random: np.random.Generator) -> Local:
+    kept, labels = shaping.leave_out_worst(best.points, best.labels, recipe.min_group)
+    centroids, sizes = centroids_of(kept, labels, int(labels.max()) + 1)
+    most = recipe.most_groups // 4 if recipe.minorities else 0
+    members, minority = minorities(best.trimmed, centroids, most, recipe.min_group, random)
+    room = recipe.most_groups - len(np.unique(minority))
+    if len(centroids) > room:
+        labels = assign(kept, centroids[np.argsort(-sizes, kind="stable")[:room]], recipe.min_group)
+    normal_groups = int(labels.max()) + 1
+    all_labels = np.concatenate([labels, normal_groups + minority])
+    settled, differs = shaping.settle(np.concatenate([kept, members]), all_labels, recipe.min_group)
+    groups, covariance = summarise(settled, all_labels), None
+    if recipe.covariance:
+        residuals = kept - groups.centroids[labels]
+        covariance = shaping.covariance(residuals, normal_groups, differs[: len(kept)], recipe.min_group)
+    return Local(best.detector, best.quality, groups, covariance)
+
+
+def _try(detector: str, points: Floats, share: float, recipe: Recipe, random: np.random.Generator) -> _Trial:
+    clusters = DETECTORS[detector](points, recipe.parameters, random)
+    normal = normal_rows(points, clusters, max(round(share * len(points)), 2 * recipe.min_group))
+    points, clusters, trimmed = points[normal], clusters[normal], points[~normal]
+    groups = recipe.groups or len(points) // max(_ROWS_PER_GROUP, 2 * recipe.min_group)
+    groups = max(min(groups, recipe.most_groups, len(points) // recipe.min_group), 1)
+    labels = split_into_groups(points, clusters, groups, recipe.min_group, random)
+    only_noise = (clusters == NOISE).all()  # with no quality, it is chosen last of all
+    quality = None if only_noise else recipe.index.measure(points, labels)
+    return _Trial(detector, quality, points, labels, trimmed)

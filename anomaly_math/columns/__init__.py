@@ -1,0 +1,1 @@
+"""Moments and scaling of columns."""

@@ -1,0 +1,1 @@
+"""From the sites' uniform models to one score a row."""

@@ -1,0 +1,1 @@
+"""The agreement on columns, with which every job starts."""

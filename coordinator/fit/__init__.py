@@ -1,0 +1,1 @@
+"""Coordinator half of `fit`."""

@@ -1,0 +1,1 @@
+"""Coordinator half of `top`. `loop.py` is the paper's loop."""

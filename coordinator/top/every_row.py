@@ -1,0 +1,27 @@
+"""Coordinator half of the traditional methods: nested loop, index and cell. Each weighs a whole shortlist."""
+
+from coordinator.sites import Job
+from coordinator.top.candidates import Standings, weigh_candidates
+from protocol.errors import SiteFailed
+from protocol.messages.top import NextRows, Shortlist
+
+_NESTED_LOOP_CELLS = 1 << 31  # compared in one batch, so that progress shows and Ctrl-C is heard
+
+
+def every_row(job: Job, standings: Standings) -> bool:
+    plan, total = standings.plan, int(standings.rows.sum(dtype=float))
+    radius = plan.threshold if plan.method == "cell" else None
+    job.ask_all(Shortlist(definition=plan.definition, cell_radius=radius))
+    batch = standings.largest_batch
+    if plan.method == "nested-loop":
+        batch = min(batch, max(_NESTED_LOOP_CELLS // (total * standings.points.shape[1]), 16))
+    count = max(batch // len(job.names), 1)
+    waiting = list(job.names)
+    while waiting:
+        rows = job.ask(dict.fromkeys(waiting, NextRows(count=count)))
+        sent = len(weigh_candidates(job, rows, standings).keys)
+        standings.end_round(total - standings.sent, sent)
+        if standings.sent > total:
+            raise SiteFailed(f"Site {', '.join(waiting)} sent more rows than the sites hold.", waiting)
+        waiting = [name for name, each in rows.items() if len(each.candidates.keys) == count]
+    return True

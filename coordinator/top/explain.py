@@ -1,0 +1,49 @@
+"""Asks each outlier's own site for its id, its reasons and its weight at that site alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from coordinator.sites import Job
+from coordinator.top.candidates import Standings
+from protocol.messages.columns import Reason
+from protocol.messages.top import ROW_BITS, Explain, Explanation, rows_of
+
+_BATCH = 5_000
+
+
+@dataclass(frozen=True)
+class Outlier:
+    """`row` counts the site's data rows from 0. `local_weight` is None at a site with no more than k rows."""
+
+    rank: int
+    site: str
+    row: int
+    id: str | None
+    weight: float
+    local_weight: float | None
+    reasons: tuple[Reason, ...]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**vars(self), "reasons": [reason.model_dump() for reason in self.reasons]}
+
+
+def explain(job: Job, standings: Standings) -> list[Outlier]:
+    sites = [job.names[site] for site in (standings.keys >> ROW_BITS).tolist()]
+    places = list(zip(sites, rows_of(standings.keys), strict=True))
+    explained: dict[tuple[str, int], Explanation] = {}
+    for start in range(0, len(places), _BATCH):
+        rows: dict[str, list[int]] = {}
+        for site, row in places[start : start + _BATCH]:
+            rows.setdefault(site, []).append(row)
+        requests = {
+            site: Explain(definition=standings.plan.definition, rows=tuple(rows[site])) for site in rows
+        }
+        explained |= {
+            (site, each.row): each for site, reply in job.ask(requests).items() for each in reply.rows
+        }
+    return [
+        Outlier(
+            rank, *place, explained[place].id, weight, explained[place].local_weight, explained[place].reasons
+        )
+        for rank, (place, weight) in enumerate(zip(places, standings.weights.tolist(), strict=True), start=1)
+    ]

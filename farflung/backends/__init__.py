@@ -1,0 +1,1 @@
+"""Where sites run: in this process, as daemons, or on Spark."""

@@ -1,0 +1,68 @@
+"""Sites inside this process. They have one owner, so nothing is refused, capped or recorded."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from coordinator.sites import Job, Sites
+from protocol import codec
+from protocol.limits import DEFAULT_MIN_GROUP
+from protocol.messages.base import ReplyT, Request
+from protocol.messages.columns import TableOptions
+from site_node.jobs.dispatch import SiteJob, answer
+from site_node.scoring.features import encode_rows
+from site_node.tables.read import read_table
+from site_node.tables.table import Table
+
+POOLED = "all sites"
+
+
+class EmbeddedSites(Sites):
+    """With `pool` off, `top` searches the sites one by one, as it must over daemons."""
+
+    def __init__(
+        self, sources: Mapping[str, Any], min_group: int = DEFAULT_MIN_GROUP, pool: bool = True
+    ) -> None:
+        self.sources, self.min_group, self.pool = dict(sources), min_group, pool
+        self.names = list(sources)
+
+    @contextmanager
+    def job(self) -> Iterator[Job]:
+        loaders: dict[str, Callable[[TableOptions], Table]] = {
+            name: partial(read_table, source, name=name) for name, source in self.sources.items()
+        }
+        yield EmbeddedJob({name: SiteJob(load, self.min_group) for name, load in loaders.items()}, self.pool)
+
+
+class EmbeddedJob(Job):
+    def __init__(self, sites: dict[str, SiteJob], one_owner: bool) -> None:
+        super().__init__()
+        self.sites, self.names, self.one_owner = sites, list(sites), one_owner
+
+    def ask(self, requests: Mapping[str, Request[ReplyT]]) -> dict[str, ReplyT]:
+        return {name: self.ask_one(name, request) for name, request in requests.items()}
+
+    def ask_one(self, name: str, request: Request[ReplyT]) -> ReplyT:
+        reply = cast(ReplyT, answer(request, self.sites[name]))
+        request.check(reply)
+        self.traffic[name].record(reply, len(codec.encode(reply)), len(codec.encode(request)))
+        return reply
+
+    def regrouped(self) -> Job:
+        """One table, because a row's bound from all rows is already its weight."""
+        if len(self.sites) == 1 or not self.one_owner:
+            return self
+        sites = list(self.sites.values())
+        whole = SiteJob(sites[0].load, sites[0].min_group)
+        whole.keep(sites[0].space)
+        ends = np.cumsum([len(site.table) for site in sites])
+        whole.points = np.empty((ends[-1], whole.space.width))
+        for site, part in zip(sites, np.split(whole.points, ends[:-1]), strict=True):
+            site.points = encode_rows(site.table, whole.space, out=part)
+        whole.keys = np.concatenate([site.keys for site in sites])
+        job = EmbeddedJob({POOLED: whole}, one_owner=True)
+        job.traffic = self.traffic
+        return job

@@ -1,0 +1,93 @@
+"""Each file, folder or DataFrame is one site, however many partitions it spans."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from coordinator.sites import Job, ResultT, Sites
+from farflung.backends.spark.describe import describe
+from farflung.backends.spark.explain import explain
+from farflung.backends.spark.fit import FitSite
+from farflung.backends.spark.parts import Part
+from farflung.backends.spark.reading import Reader
+from farflung.backends.spark.regions import KeyedPoints, RegionJob, SparkJob
+from farflung.backends.spark.session import plain_failures
+from farflung.backends.spark.spread_table import SpreadTable, spread
+from protocol.messages.base import Done, ReplyT, Request
+from protocol.messages.columns import Adopt, Describe, FeatureSpace
+from protocol.messages.top import ROW_BITS, Explain
+from site_node.scoring.features import encode_rows
+from site_node.tables.read import read_chunks
+from site_node.tables.table import Table
+
+_SITES_AT_ONCE = 16
+
+
+class SparkSites(Sites):
+    def __init__(self, session: Any, sources: Mapping[str, Any], min_group: int) -> None:
+        self.session, self.sources, self.min_group = session, dict(sources), min_group
+        self.names = list(sources)
+
+    @contextmanager
+    def job(self) -> Iterator["TableJob"]:
+        job = TableJob(self)
+        try:
+            with plain_failures():
+                yield job
+        finally:
+            with suppress(Exception):  # if Spark itself is gone, so is what it cached
+                for rdd in job.cached:
+                    rdd.unpersist()
+
+
+class TableJob(SparkJob):
+    def __init__(self, sites: SparkSites) -> None:
+        super().__init__()
+        self.sites, self.names = sites, sites.names
+        self.cached: list[Any] = []
+        self._tables: dict[str, SpreadTable] = {}
+        self._fitting: dict[str, FitSite] = {}
+
+    def ask(self, requests: Mapping[str, Request[ReplyT]]) -> dict[str, ReplyT]:
+        return self.recorded(requests, self.each(lambda name: self._answer(name, requests[name]), requests))
+
+    def each(self, work: Callable[[str], ResultT], names: Iterable[str]) -> list[ResultT]:
+        """Spark runs the jobs of several threads side by side."""
+        with ThreadPoolExecutor(_SITES_AT_ONCE) as threads:
+            return list(threads.map(work, names))
+
+    def regrouped(self) -> Job:
+        tables = [self._tables[name] for name in self.names]
+        blocks = [each.parts.map(partial(_block, site, self._space)) for site, each in enumerate(tables)]
+        rows = sum(each.rows for each in tables)
+        job = RegionJob(self.sites.session.sparkContext.union(blocks), rows, self._space, self.cached)
+        job.traffic = self.traffic
+        return job
+
+    def read(self, name: str, chunks: Callable[..., Iterator[Table]]) -> SpreadTable:
+        source = self.sites.sources[name]
+        reader = Reader(os.fsdecode(source) if isinstance(source, str | os.PathLike) else name, chunks)
+        self._tables[name] = spread(self.sites.session, source, reader, self.cached)
+        return self._tables[name]
+
+    def _answer(self, name: str, request: Request[Any]) -> Any:
+        min_group = self.sites.min_group
+        if isinstance(request, Describe):
+            table = self.read(name, partial(read_chunks, options=request.options))
+            if request.job == "top":
+                return describe(request, table, min_group)
+            self._fitting[name] = FitSite(table, min_group, self.cached)
+        if name in self._fitting:
+            return self._fitting[name].answer(request)
+        if isinstance(request, Adopt):
+            self._space = request.space
+            return Done()
+        assert isinstance(request, Explain)
+        return explain(request, self._tables[name], self._space, min_group)
+
+
+def _block(site: int, space: FeatureSpace, part: Part) -> KeyedPoints:
+    return KeyedPoints(part.rows + (site << ROW_BITS), encode_rows(part.table, space))

@@ -1,0 +1,1 @@
+"""The site half of each job."""

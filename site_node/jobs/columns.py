@@ -1,0 +1,145 @@
+"""Site half of the agreement on columns: describe the table by summaries, then adopt the feature space."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from anomaly_math.columns.moments import Moments, column_moments
+from protocol.errors import InputError
+from protocol.limits import MAX_LEVEL_CHARS, MAX_LEVELS
+from protocol.messages.base import FEW, Done, few_if_small
+from protocol.messages.columns import Adopt, ColumnSummary, Describe, Description, match_key
+from site_node.jobs.state import SiteJob, answer
+from site_node.privacy.taming import tame
+from site_node.tables.identifiers import named_as_id, number_look
+from site_node.tables.table import Table, Text
+
+
+@dataclass(frozen=True)
+class Original:
+    """The table as it was read. In `fit`, the job's own table is the tamed one."""
+
+    table: Table
+
+
+class Tally(NamedTuple):
+    """A column of text: its filled cells, its distinct values, and the counts of the common ones."""
+
+    present: int
+    distinct: int
+    common: Callable[[], dict[str, int]]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Exact figures, which never leave a site as they are. The costly ones are found on demand."""
+
+    rows: int
+    moments: Moments
+    look: Callable[[str], Literal["id", "counter", "possible id"] | None]
+    tally: Callable[[str], Tally]
+
+
+@answer.register
+def describe(request: Describe, job: SiteJob) -> Description:
+    table = job.load(request.options)
+    job.site = request.site
+    job.keep(Original(table))
+    job.keep(table)
+    # `top` is exact only with exact moments. The gate refuses it for a site with too few rows.
+    exact = request.job == "top"
+    rows = len(table) if exact else few_if_small(len(table), job.min_group)
+    if request.job == "score" or rows in (0, FEW):
+        return Description(rows=rows, ignored=table.ignored, id=table.id_name)
+    if not exact:
+        table = tame(table, job.min_group)
+        job.keep(table)
+    facts = Facts(
+        rows,
+        column_moments(table.numbers),
+        lambda name: number_look(name, table.numbers[:, table.number_names.index(name)]),
+        lambda name: _tally(table.texts[name], job.min_group),
+    )
+    return summarise(request, table, facts, job.min_group)
+
+
+@answer.register
+def adopt(request: Adopt, job: SiteJob) -> Done:
+    job.keep(request.space)
+    return Done()
+
+
+def summarise(request: Describe, table: Table, facts: Facts, min_group: int) -> Description:
+    """`table` gives only the names and kinds of the columns, so the rows may be held elsewhere."""
+    kept = set(map(match_key, request.options.keep))
+    suspects = {name for name in table.names if not table.from_array and match_key(name) not in kept}
+    summaries = _summarise_numbers(table, facts, suspects, min_group, exact=request.job == "top") | {
+        name: _summarise_text(name, text, facts, name in suspects, min_group)
+        for name, text in table.texts.items()
+    }
+    columns = tuple(summaries[name] for name in table.names)
+    return Description(rows=facts.rows, columns=columns, ignored=table.ignored, id=table.id_name)
+
+
+def level_counts(text: Text) -> list[int]:
+    return [*np.bincount(text.codes + 1, minlength=len(text.levels) + 1)[1:].tolist()]
+
+
+def _tally(text: Text, min_group: int) -> Tally:
+    counts = level_counts(text)
+    return Tally(sum(counts), len(text.levels), lambda: common_levels(text.levels, counts, min_group))
+
+
+def _summarise_numbers(
+    table: Table, facts: Facts, suspects: set[str], min_group: int, exact: bool
+) -> dict[str, ColumnSummary]:
+    moments = facts.moments
+    summaries = {}
+    for place, name in enumerate(table.number_names):
+        count = int(moments.present[place])
+        missing = few_if_small(facts.rows - count, min_group)
+        summaries[name] = ColumnSummary(
+            name=name,
+            kind="number" if count else "empty",
+            looks_like=facts.look(name) if name in suspects and count else None,
+            missing=missing,
+            count=facts.rows if missing == FEW and not exact else count,  # or subtraction tells how few
+            mean=moments.mean[place],
+            deviation=moments.deviation[place],
+        )
+    return summaries
+
+
+def _summarise_text(name: str, text: Text, facts: Facts, suspect: bool, min_group: int) -> ColumnSummary:
+    if text.is_date:
+        return ColumnSummary(name=name, kind="date")
+    if suspect and named_as_id(name):
+        return ColumnSummary(name=name, kind="text", looks_like="id")
+    present, distinct, common = facts.tally(name)
+    free_text = distinct > max(present / 2, 10 * MAX_LEVELS)
+    levels = {} if free_text else common()
+    if len(levels) > MAX_LEVELS:
+        raise InputError(f"Column {name!r} has more than {MAX_LEVELS:,} categories. Pass --ignore {name!r}.")
+    return ColumnSummary(
+        name=name,
+        kind="text",
+        missing=few_if_small(facts.rows - present, min_group),
+        # Rounded down, or the row count minus these would tell how few the rest are.
+        levels={level: count - count % min_group for level, count in levels.items()},
+        unnamed=few_if_small(present - sum(levels.values()), min_group),
+    )
+
+
+def common_levels(levels: Sequence[str], counts: Sequence[int], min_group: int) -> dict[str, int]:
+    """Each value that `min_group` rows share, in its commonest spelling."""
+    totals: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
+    for count, level in sorted(zip(counts, levels, strict=True)):
+        if len(level) <= MAX_LEVEL_CHARS:
+            key = match_key(level)
+            totals[key] += count
+            spellings[key] = level
+    return {spellings[key]: totals[key] for key in sorted(totals) if totals[key] >= min_group}

@@ -1,0 +1,71 @@
+"""One job's state at one site, and the dispatch of requests to the site halves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, singledispatch
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly_math.neighbours.blocks import Blocks, build_blocks
+from protocol.errors import ProtocolError
+from protocol.limits import DEFAULT_MIN_GROUP
+from protocol.messages.base import Reply, Request
+from protocol.messages.columns import FeatureSpace, TableOptions
+from protocol.messages.top import ROW_BITS
+from site_node.scoring.features import encode_rows
+from site_node.tables.table import Table
+
+StateT = TypeVar("StateT")
+
+
+@dataclass
+class SiteJob:
+    """All state is a function of the table and the requests so far: no clock and no unseeded choice."""
+
+    load: Callable[[TableOptions], Table]
+    min_group: int = DEFAULT_MIN_GROUP
+    worklists: Path | None = None  # where `score` leaves its results
+    site: int = 0
+    pairs: int = 0  # distances computed, for benchmarks
+    states: dict[type, Any] = field(default_factory=dict)
+
+    def keep(self, state: object) -> None:
+        self.states[type(state)] = state
+
+    def state(self, kind: type[StateT]) -> StateT:
+        """What an earlier request of this job left behind."""
+        if kind not in self.states:
+            raise ProtocolError(f"request out of order: the job has no {kind.__name__} yet")
+        state: StateT = self.states[kind]
+        return state
+
+    @property
+    def table(self) -> Table:
+        return self.state(Table)
+
+    @property
+    def space(self) -> FeatureSpace:
+        return self.state(FeatureSpace)
+
+    @cached_property
+    def points(self) -> NDArray[np.float64]:
+        return encode_rows(self.table, self.space)
+
+    @cached_property
+    def keys(self) -> NDArray[np.int64]:
+        """Each point's identity over all sites, ascending."""
+        first = self.site << ROW_BITS
+        return np.arange(first, first + len(self.points))
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        return build_blocks(self.points)
+
+
+@singledispatch
+def answer(request: Request[Any], job: SiteJob) -> Reply:
+    """Each site half registers its requests here. Import it from `dispatch`, which loads them all."""
+    raise ProtocolError(f"no site half answers {type(request).__name__}")

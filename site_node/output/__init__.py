@@ -1,0 +1,1 @@
+"""What is written for people: worklists, and the wording of values."""

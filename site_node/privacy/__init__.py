@@ -1,0 +1,1 @@
+"""The code that decides what leaves a site."""

@@ -1,0 +1,23 @@
+"""Some of a table's rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from anomaly_math.runtime.kernel import Ints
+from site_node.tables.table import Table, Text
+
+
+def take_rows(table: Table, rows: Ints | slice) -> Table:
+    def of_text(text: Text) -> Text:
+        return replace(text, codes=text.codes[rows])
+
+    texts = {name: of_text(text) for name, text in table.texts.items()}
+    return replace(table, numbers=table.numbers[rows], texts=texts, ids=table.ids and of_text(table.ids))
+
+
+def sample_rows(table: Table, size: int, min_group: int, seed: Sequence[int]) -> Table:
+    """`size` rows in random order, or all of them unless that leaves out at least `min_group`."""
+    size = size if len(table) >= size + min_group else len(table)
+    return take_rows(table, np.random.default_rng(seed).choice(len(table), size, replace=False))
