@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from protocol.errors import InputError
+from site_node.output.durable import sync
 
 
 @contextmanager
@@ -28,7 +29,7 @@ def replacing(path: str | os.PathLike[str], *, binary: bool = False) -> Iterator
                 shutil.copymode(target, draft)
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         draft.replace(target)
     except OSError as error:
         problem = error.strerror or "the system refused"

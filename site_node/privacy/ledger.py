@@ -11,9 +11,9 @@ from typing import IO, Any
 from pydantic import BaseModel, ValidationError
 
 from protocol.errors import InputError
+from site_node.output.durable import sync, sync_folder
 
 _HEADING = b'{"ledger":"farflung","version":1}\n'
-_sync = getattr(os, "fdatasync", os.fsync)
 
 
 class Entry(BaseModel):
@@ -128,7 +128,7 @@ class DiskLedger(Ledger):
                 self._end = end
             if not self._end:
                 self._write(_HEADING)
-                _sync_folder(path.parent)
+                sync_folder(path.parent)
         except OSError as error:
             raise InputError(f"cannot write the ledger {path}: {error.strerror}") from None
 
@@ -154,7 +154,7 @@ class DiskLedger(Ledger):
             self._file.truncate(self._end)  # a write that failed, whose reply was never sent
         if self._file.write(line) != len(line):
             raise OSError(0, "the disk is full")
-        _sync(self._file.fileno())
+        sync(self._file.fileno())
         self._end += len(line)
 
 
@@ -171,11 +171,3 @@ def _lock(file: IO[bytes], path: Path) -> None:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         raise InputError(f"this site is already running: another daemon holds {path}") from None
-
-
-def _sync_folder(folder: Path) -> None:
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(handle)
-    finally:
-        os.close(handle)

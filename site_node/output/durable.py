@@ -1,0 +1,30 @@
+"""Makes a write survive a power cut."""
+
+import errno
+import os
+import sys
+from pathlib import Path
+
+
+def sync(descriptor: int) -> None:
+    """Returns once what was written to the open file is on the disk itself."""
+    if sys.platform == "darwin":  # its fsync leaves the data in the drive's cache
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):  # as a network share answers
+                raise
+    getattr(os, "fdatasync", os.fsync)(descriptor)
+
+
+def sync_folder(folder: Path) -> None:
+    """The same for the name of a file that was just made or renamed."""
+    if sys.platform != "win32":  # which cannot open a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            sync(descriptor)
+        finally:
+            os.close(descriptor)
