@@ -54,6 +54,10 @@ class Bounds:
         self._seen: list[Floats] = []
         self._tracked, self._lists = self._unbounded(np.arange(0 if own_rows else len(keys)))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Spark stores the bounds each round, and the rows only once."""
+        return {**vars(self), "blocks": None, "keys": None}
+
     def learn(self, candidates: Floats, lower_bound: Cutoff) -> None:
         """Tighten the tracked rows by points that they have not met, and retire those under the bound."""
         self._lower_bound = lower_bound

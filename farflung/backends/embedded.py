@@ -59,10 +59,10 @@ class EmbeddedJob(Job):
         whole = SiteJob(sites[0].load, sites[0].min_group)
         whole.keep(sites[0].space)
         ends = np.cumsum([len(site.table) for site in sites])
-        whole.points = np.empty((ends[-1], whole.space.width))
-        for site, part in zip(sites, np.split(whole.points, ends[:-1]), strict=True):
-            site.points = encode_rows(site.table, whole.space, out=part)
-        whole.keys = np.concatenate([site.keys for site in sites])
+        points = np.empty((ends[-1], whole.space.width))
+        for site, part in zip(sites, np.split(points, ends[:-1]), strict=True):
+            site.hold(encode_rows(site.table, whole.space, out=part))
+        whole.hold(points, np.concatenate([site.keys for site in sites]))
         job = EmbeddedJob({POOLED: whole}, one_owner=True)
         job.traffic = self.traffic
         return job

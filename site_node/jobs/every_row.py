@@ -20,7 +20,7 @@ class Waiting:
 
 @answer.register
 def shortlist(request: Shortlist, job: SiteJob) -> Done:
-    rows = job.blocks.order  # rows that are close come together, and so share the cache
+    rows = job.index().order  # rows that are close come together, and so share the cache
     if request.cell_radius is not None and len(rows):
         if job.space.width > MAX_DIMENSIONS:
             raise InputError(

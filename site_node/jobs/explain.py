@@ -23,7 +23,7 @@ def explain(request: Explain, job: SiteJob) -> Explanations:
     neighbours = min(max(request.definition.k, job.min_group), len(job.table) + 1)
     size = max(_BATCH_CELLS // (neighbours * job.space.width), 1)
     if len(rows) >= _FEWEST_FOR_INDEX:
-        _ = job.blocks  # one index then serves all the batches
+        job.index()  # one index then serves all the batches
     batches = (
         _explain(job, rows[start : start + size], request.definition) for start in range(0, len(rows), size)
     )
@@ -33,8 +33,8 @@ def explain(request: Explain, job: SiteJob) -> Explanations:
 def nearest_rows(job: SiteJob, points: Floats, count: int, skip: Ints) -> tuple[Floats, Ints]:
     """Each point's `count` nearest distances at this site, and the rows that they lead to, or -1."""
     lists, neighbours = new_lists(len(points), count), np.full((len(points), count), -1)
-    if len(points) >= _FEWEST_FOR_INDEX or "blocks" in vars(job):
-        tighten(job.blocks, points, lists, skip=skip, rows=neighbours)
+    if len(points) >= _FEWEST_FOR_INDEX or job.has_index:
+        tighten(job.index(), points, lists, skip=skip, rows=neighbours)
     else:
         tighten_by_all_pairs(job.points, points, lists, skip=skip, rows=neighbours)
     return lists, neighbours

@@ -30,7 +30,8 @@ class SiteJob:
     worklists: Path | None = None  # where `score` leaves its results
     site: int = 0
     pairs: int = 0  # distances computed, for benchmarks
-    states: dict[type, Any] = field(default_factory=dict)
+    states: dict[type, Any] = field(default_factory=dict)  # with `site`, all that requests change
+    _index: Blocks | None = field(default=None, init=False)
 
     def keep(self, state: object) -> None:
         self.states[type(state)] = state
@@ -50,6 +51,12 @@ class SiteJob:
     def space(self) -> FeatureSpace:
         return self.state(FeatureSpace)
 
+    def hold(self, points: NDArray[np.float64], keys: NDArray[np.int64] | None = None) -> None:
+        """Search these points, which were encoded elsewhere. Those of other sites bring their keys."""
+        self.points = points
+        if keys is not None:
+            self.keys = keys
+
     @cached_property
     def points(self) -> NDArray[np.float64]:
         return encode_rows(self.table, self.space)
@@ -60,9 +67,14 @@ class SiteJob:
         first = self.site << ROW_BITS
         return np.arange(first, first + len(self.points))
 
-    @cached_property
-    def blocks(self) -> Blocks:
-        return build_blocks(self.points)
+    def index(self) -> Blocks:
+        """Built on the first call, and then kept with the rows."""
+        self._index = self._index or build_blocks(self.points)
+        return self._index
+
+    @property
+    def has_index(self) -> bool:
+        return self._index is not None
 
 
 @singledispatch

@@ -25,15 +25,14 @@ class Search:
 @answer.register
 def start_search(request: StartSearch, job: SiteJob) -> Done:
     definition = request.definition
-    job.keep(
-        Search(Bounds(job.blocks, job.keys, definition.k, definition.weight, request.own_rows), request.seed)
-    )
+    bounds = Bounds(job.index(), job.keys, definition.k, definition.weight, request.own_rows)
+    job.keep(Search(bounds, request.seed))
     return Done()
 
 
 @answer.register
 def offer(request: Offer, job: SiteJob) -> Offers:
-    search = job.state(Search)
+    search = _resumed(job)
     bounds = search.bounds
     check_batch(job, request.count, bounds.k)
     points = np.empty((0, job.space.width))
@@ -49,7 +48,7 @@ def offer(request: Offer, job: SiteJob) -> Offers:
 
 @answer.register
 def fetch(request: Fetch, job: SiteJob) -> Rows:
-    search = job.state(Search)
+    search = _resumed(job)
     if len(np.intersect1d(request.keys, search.offered)) != len(request.keys):
         raise ProtocolError("asked for rows that are not on offer")
     search.offered = search.offered[:0]
@@ -66,11 +65,17 @@ def measure(request: Measure, job: SiteJob) -> Nearest:
         _own_rows(job, candidates.keys),
     )
     if request.indexed:
-        job.pairs += tighten(job.blocks, candidates.points, lists, skip=themselves)[1]
+        job.pairs += tighten(job.index(), candidates.points, lists, skip=themselves)[1]
     else:
         job.pairs += tighten_by_all_pairs(job.points, candidates.points, lists, skip=themselves)
     nearer = lists < candidates.reaches[:, None]
     return Nearest(counts=nearer.sum(axis=1), distances=lists[nearer])
+
+
+def _resumed(job: SiteJob) -> Search:
+    search = job.state(Search)
+    search.bounds.blocks, search.bounds.keys = job.index(), job.keys  # a stored search comes without them
+    return search
 
 
 def check_batch(job: SiteJob, rows: int, k: int) -> None:

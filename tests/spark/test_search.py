@@ -57,7 +57,7 @@ def test_many_regions_of_like_or_few_rows(monkeypatch, rows):
 
 @pytest.mark.parametrize("rows", [np.ones((8000, 3)), np.random.default_rng(0).standard_cauchy((8000, 3))])
 def test_regions_are_even(rows):
-    block = regions.Block(np.arange(len(rows)), rows)
+    block = regions.KeyedPoints(np.arange(len(rows)), rows)
     divided = dict(regions._divided(regions._cuts(block, range(5)), block))
     assert [len(divided[region].keys) for region in range(5)] == [1600] * 5
 

@@ -110,6 +110,6 @@ def _divided(cut: _Cut | int, block: KeyedPoints) -> Iterator[tuple[int, KeyedPo
 
 def _region(space: FeatureSpace, number: int, blocks: Iterable[Any]) -> Iterator[tuple[int, SiteJob]]:
     job = job_of(Table("region", (), (), np.empty((0, 0))), space)
-    job.keys, job.points = KeyedPoints.of((block for _, block in blocks), space.width)
-    job.blocks  # noqa: B018 (built once, and stored with the rows)
+    job.hold(**KeyedPoints.of((block for _, block in blocks), space.width)._asdict())
+    job.index()
     yield number, job

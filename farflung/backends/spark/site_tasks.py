@@ -16,7 +16,6 @@ from protocol.messages.base import Done, Reply, Request
 from protocol.messages.columns import FeatureSpace
 from protocol.messages.top import Fetch, Measure
 from site_node.jobs.dispatch import SiteJob, answer
-from site_node.jobs.top import Search
 from site_node.tables.read import read_table
 from site_node.tables.table import Table
 
@@ -103,14 +102,12 @@ def _replay(steps: list[Step], items: Iterable[tuple[int, Any]]) -> Iterator[tup
     (site, job), *earlier = items
     for _, state in earlier:
         job.site, job.states = state.site, state.states
-    _lend_rows(job, True)
     reply: Reply | FarflungError | None = None
     try:
         for kind, data in (step[site] for step in steps if site in step):
             reply = answer(codec.decode(data, kind), job)
     except FarflungError as error:
         reply = error
-    _lend_rows(job, False)
     _spare_the_collector()
     yield site, _State(job.site, job.states, reply)
 
@@ -119,9 +116,3 @@ def _replay(steps: list[Step], items: Iterable[tuple[int, Any]]) -> Iterator[tup
 def _spare_the_collector() -> None:
     """Spark collects garbage after every task, and walking Numba's objects takes longer than most tasks."""
     gc.freeze()
-
-
-def _lend_rows(job: SiteJob, lent: bool) -> None:
-    """A search refers to the rows and their index, which need not be stored again each round."""
-    if search := job.states.get(Search):
-        search.bounds.blocks, search.bounds.keys = (job.blocks, job.keys) if lent else (None, None)
