@@ -1,7 +1,7 @@
 """`farflung.fit`: agree on columns, then build the federated model."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from coordinator.columns.agreement import agree
 from coordinator.columns.roles import Scale
@@ -10,6 +10,7 @@ from coordinator.fit.plan import fit_plan
 from coordinator.sites import Job, Progress, check_progress, silent
 from farflung.api.model import Model
 from farflung.api.sources import as_sites, table_options
+from farflung.api.table_arguments import TableArguments
 from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.fit import Detector, DiversityIndex, QualityIndex
 from protocol.messages.model import Combine
@@ -35,7 +36,7 @@ def fit(
     min_group: int = DEFAULT_MIN_GROUP,
     spark: str | None = None,
     progress: Progress = silent,
-    **table: Any,
+    **table: Unpack[TableArguments],
 ) -> Model:
     """Build a model that scores new rows, from summaries of each site's rows (Zhou et al. 2008).
 
@@ -64,7 +65,7 @@ def fit(
     min_group
         For tables on this machine, the fewest rows in a group. A daemon's own setting holds there.
     **table
-        `id`, `ignore`, `keep`, `text`, `missing`, `sheet`, `header` and `decimal`, as on the command line.
+        `id`, `ignore`, `missing` and the other Table options of the command line.
 
     Examples
     --------

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from coordinator.fit.plan import FitPlan
 from coordinator.sites import Traffic
 from farflung.api.model_file import ModelFile, read_model, write_model
 from farflung.api.sources import table_options
+from farflung.api.table_arguments import TableArguments
 from farflung.api.tabular import Tabular
 from protocol.errors import InputError
 from protocol.messages.base import FEW
@@ -40,7 +41,7 @@ class Model(Tabular):
     traffic: dict[str, Traffic] = field(default_factory=dict)
     one_owner: bool = True
 
-    def score(self, rows: Any, **table: Any) -> Floats:
+    def score(self, rows: Any, **table: Unpack[TableArguments]) -> Floats:
         """One finite score a row, whatever the other rows. Higher is more unusual, and above 1 is flagged.
 
         `rows` is an array of shape (rows, columns), a data frame or a path. Columns match by name; an array's

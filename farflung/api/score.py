@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Unpack
 
 from coordinator.score import SiteCounts, score_at_sites
 from coordinator.sites import Job, Progress, Sites, Traffic, check_progress, silent
 from farflung.api.model import Model, load
 from farflung.api.sources import as_sites, table_options
+from farflung.api.table_arguments import TableArguments
 from farflung.api.tabular import Tabular
 from farflung.backends.embedded import EmbeddedSites
 from farflung.backends.spark import on_spark
@@ -101,7 +102,7 @@ def score(
     output: Output = None,
     spark: str | None = None,
     progress: Progress = silent,
-    **table: Any,
+    **table: Unpack[TableArguments],
 ) -> ScoreResult:
     """Score every row of `sources`, a chunk at a time, and list the `n` worst flagged rows with reasons.
 

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
 from coordinator.sites import Sites
+from farflung.api.table_arguments import Several, TableArguments
 from farflung.backends.embedded import EmbeddedSites
 from farflung.backends.spark import is_frame, spark_sites
 from protocol.errors import InputError
@@ -68,11 +69,12 @@ def name_sources(sources: Any) -> dict[str, Any]:
 def table_options(**given: Any) -> TableOptions:
     """Options as people pass them: None for the default, and one name where a list is due."""
     options = {name: value for name, value in given.items() if value is not None}
-    for name in options.keys() & {"ignore", "keep", "text", "missing"}:
-        values = [options[name]] if isinstance(options[name], str | int | float) else options[name]
-        options[name] = tuple(map(str, values))
-    for name in options.keys() & {"id", "sheet"}:
-        options[name] = str(options[name])
+    for name in options.keys() & TableArguments.__annotations__.keys():
+        kind, value = get_args(TableArguments.__annotations__[name])[0], options[name]
+        if kind == Several:
+            options[name] = tuple(map(str, [value] if isinstance(value, str | int | float) else value))
+        elif kind == str | None:
+            options[name] = str(value)
     try:
         return TableOptions(**options)
     except ValidationError as error:

@@ -1,7 +1,7 @@
 """`farflung.top`: agree on columns, search, and explain the rows found."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from coordinator.top.explain import explain
 from coordinator.top.loop import solving_set as solving_set_loop
 from coordinator.top.plan import Method, TopPlan
 from farflung.api.sources import as_sites, table_options
+from farflung.api.table_arguments import TableArguments
 from farflung.api.top_result import TopResult
 from farflung.backends.embedded import EmbeddedSites
 from farflung.backends.spark import on_spark
@@ -51,7 +52,7 @@ def top(
     spark: str | None = None,
     buckets: int | None = None,
     progress: Progress = silent,
-    **table: Any,
+    **table: Unpack[TableArguments],
 ) -> TopResult:
     """Find exactly the rows that are farthest from their k nearest neighbours, over all sites.
 
@@ -75,7 +76,7 @@ def top(
     spark, buckets
         The master that reads and searches the paths, and the count of hash buckets in its nested loop.
     **table
-        `id`, `ignore`, `keep`, `text`, `missing`, `sheet`, `header` and `decimal`, as on the command line.
+        `id`, `ignore`, `missing` and the other Table options of the command line.
 
     Examples
     --------

@@ -3,10 +3,11 @@
 import signal
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
+from farflung.api.table_arguments import TableArguments
 from farflung.cli import options
 from farflung.cli.output import note
 from farflung.cli.site import AllowRows, MinGroup
@@ -26,6 +27,7 @@ Bind = Annotated[str | None, typer.Option(metavar="IP", help="The interface that
 
 
 @app.command()
+@options.reads_tables(but=("keep",))
 def init(
     folder: Folder,
     files: Annotated[
@@ -38,13 +40,7 @@ def init(
     host: Host = "127.0.0.1",
     bind: Bind = None,
     name: Annotated[str, typer.Option(help="The coordinator's name in the sites' ledgers.")] = "coordinator",
-    id: options.Id = None,
-    ignore: options.Ignore = None,
-    text: options.Text = None,
-    missing: options.Missing = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    decimal: options.Decimal = None,
+    **table: Unpack[TableArguments],
 ) -> None:
     """Write DIR/cluster.toml, and DIR/NAME/site.toml for each file, with their keys.
 
@@ -53,10 +49,7 @@ def init(
     from farflung.admin.setup import COORDINATOR_CARD, SiteTerms, init_cluster
     from farflung.api.sources import table_options
 
-    reading = table_options(
-        id=id, ignore=ignore, text=text, missing=missing, sheet=sheet, header=header, decimal=decimal
-    )
-    offer = SiteTerms(allow_rows, min_group, reading)
+    offer = SiteTerms(allow_rows, min_group, table_options(**table))
     path = init_cluster(folder, files or (), offer, base_port=base_port, host=host, bind=bind, name=name)
     if not files:
         note(f"Wrote {path}. Send {folder / COORDINATOR_CARD} to each operator, for `farflung site init`.")

@@ -1,16 +1,18 @@
 """`farflung evaluate`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Unpack
 
 import typer
 
 import farflung
+from farflung.api.table_arguments import TableArguments
 from farflung.cli import fit, options
 from farflung.cli.destinations import check_writable
 from farflung.cli.output import note, print_agreement, print_json, print_table, progress_line
 from protocol.limits import DEFAULT_MIN_GROUP
 
 
+@options.reads_tables()
 def evaluate(
     context: typer.Context,
     source: Annotated[str, typer.Argument(metavar="FILE", help="A table with a label for every row.")],
@@ -41,18 +43,11 @@ def evaluate(
     eps: fit.Eps = None,
     min_points: fit.MinPoints = None,
     min_group: options.MinGroup = DEFAULT_MIN_GROUP,
-    id: options.Id = None,
-    ignore: options.Ignore = None,
-    keep: options.Keep = None,
-    text: options.Text = None,
-    missing: options.Missing = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    decimal: options.Decimal = None,
     scale: options.Scale = "standard",
     as_json: options.Json = False,
     output: options.Output = None,
     report: options.Report = None,
+    **table: Unpack[TableArguments],
 ) -> None:
     """Measure the federated model on a labelled table, beside single sites and pooled models.
 

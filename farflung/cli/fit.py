@@ -1,11 +1,12 @@
 """`farflung fit`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 import typer
 
 import farflung
+from farflung.api.table_arguments import TableArguments
 from farflung.cli import options
 from farflung.cli.destinations import check_writable
 from farflung.cli.output import note, print_agreement, print_json, print_table, progress_line
@@ -55,6 +56,7 @@ Eps = Annotated[float | None, _method("DBSCAN's radius, in scaled units.")]
 MinPoints = Annotated[int | None, _method("The rows within that radius that make a core point.")]
 
 
+@options.reads_tables()
 def fit(
     context: typer.Context,
     output: Annotated[
@@ -81,17 +83,10 @@ def fit(
     without: options.Without = None,
     spark: options.Spark = None,
     min_group: options.MinGroup = DEFAULT_MIN_GROUP,
-    id: options.Id = None,
-    ignore: options.Ignore = None,
-    keep: options.Keep = None,
-    text: options.Text = None,
-    missing: options.Missing = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    decimal: options.Decimal = None,
     scale: options.Scale = "standard",
     as_json: options.Json = False,
     report: options.Report = None,
+    **table: Unpack[TableArguments],
 ) -> None:
     """Build a model that scores new rows. Sites send summaries only.
 

@@ -1,12 +1,14 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Iterator, Sequence
+import inspect
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar, get_args
 
 import typer
 
+from farflung.api.table_arguments import Several, TableArguments
 from protocol.errors import InputError
 from protocol.limits import DEFAULT_MIN_GROUP
 
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from coordinator.sites import Sites
 
 SOURCES, TABLE, OUTPUT = "Sources", "Table", "Output"
+Command = TypeVar("Command", bound=Callable[..., None])
 
 Files = Annotated[
     list[str] | None,
@@ -43,45 +46,6 @@ MinGroup = Annotated[
     ),
 ]
 
-Id = Annotated[
-    str | None,
-    typer.Option("--id", metavar="COLUMN", help="The column that names rows.", rich_help_panel=TABLE),
-]
-Ignore = Annotated[
-    list[str] | None,
-    typer.Option("--ignore", metavar="COLUMN", help="Leave a column out. Repeatable.", rich_help_panel=TABLE),
-]
-Keep = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--keep", metavar="COLUMN", help="Measure a column that looks like an id.", rich_help_panel=TABLE
-    ),
-]
-Text = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--text", metavar="COLUMN", help="Read a column of numbers as categories.", rich_help_panel=TABLE
-    ),
-]
-Missing = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--missing", metavar="TOKEN", help="A value that means missing. Repeatable.", rich_help_panel=TABLE
-    ),
-]
-Sheet = Annotated[
-    str | None, typer.Option("--sheet", metavar="NAME", help="The Excel sheet.", rich_help_panel=TABLE)
-]
-Header = Annotated[
-    bool | None,
-    typer.Option(
-        "--header/--no-header", help="Whether files have a header, if that is unclear.", rich_help_panel=TABLE
-    ),
-]
-Decimal = Annotated[
-    Literal[".", ","] | None,
-    typer.Option("--decimal", help="The decimal mark, if that is unclear.", rich_help_panel=TABLE),
-]
 Scale = Annotated[
     Literal["standard", "none"],
     typer.Option(
@@ -98,6 +62,31 @@ Report = Annotated[
     Path | None,
     typer.Option("--report", metavar="FILE.html", help="Also write a report.", rich_help_panel=OUTPUT),
 ]
+
+
+def reads_tables(but: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Gives a command that ends in `**table` an option for each of `TableArguments`."""
+
+    def with_options(command: Command) -> Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in own]
+        place = next((i for i, each in enumerate(own) if each.name in ("scale", "as_json")), len(own))
+        parameters[place:place] = [
+            _option(name) for name in TableArguments.__annotations__ if name not in but
+        ]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return command
+
+    return with_options
+
+
+def _option(name: str) -> inspect.Parameter:
+    kind, text, metavar = get_args(TableArguments.__annotations__[name])
+    flag = name.replace("_", "-")
+    flags = f"--{flag}/--no-{flag}" if kind == bool | None else f"--{flag}"
+    option = typer.Option(flags, metavar=metavar, help=text, rich_help_panel=TABLE)
+    annotation = Annotated[list[str] | None if kind == Several else kind, option]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 @contextmanager

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 import typer
 
 import farflung
+from farflung.api.table_arguments import TableArguments
 from farflung.cli import options
 from farflung.cli.destinations import check_writable
 from farflung.cli.output import note, print_json, print_table, progress_line
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _SHOWN, _REPORTED = 20, 1_000
 
 
+@options.reads_tables(but=("keep", "text"))
 def score(
     model: Annotated[
         Path, typer.Argument(help="A file from `fit` or `top --save-model`.", show_default=False)
@@ -33,12 +35,6 @@ def score(
     cluster: options.Cluster = None,
     without: options.Without = None,
     spark: options.Spark = None,
-    id: options.Id = None,
-    ignore: options.Ignore = None,
-    missing: options.Missing = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    decimal: options.Decimal = None,
     as_json: options.Json = False,
     output: Annotated[
         str | None,
@@ -51,6 +47,7 @@ def score(
         ),
     ] = None,
     report: options.Report = None,
+    **table: Unpack[TableArguments],
 ) -> None:
     """Score rows by a saved model. Above 1 is flagged. Site daemons keep their worklists and send counts.
 
@@ -66,12 +63,7 @@ def score(
             n=(_REPORTED if report else _SHOWN) if n is None else n,
             output=output,
             progress=progress,
-            id=id,
-            ignore=ignore,
-            missing=missing,
-            sheet=sheet,
-            header=header,
-            decimal=decimal,
+            **table,
         )
     if report:
         farflung.write_report(report, result)

@@ -1,10 +1,11 @@
 """`farflung site`: what a site's operator runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
+from farflung.api.table_arguments import TableArguments
 from farflung.cli import options
 from farflung.cli.output import note, print_json, print_table, progress_line
 from protocol.errors import InputError
@@ -20,6 +21,7 @@ MinGroup = Annotated[int, typer.Option(min=1, help="The fewest rows that a summa
 
 
 @app.command()
+@options.reads_tables(but=("keep",))
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder for settings, key and ledger.")],
     data: Annotated[Path, typer.Argument(metavar="FILE", help="The site's table.")],
@@ -38,13 +40,7 @@ def init(
     name: Annotated[str | None, typer.Option(help="The site's name. By default, the file's.")] = None,
     allow_rows: AllowRows = 0,
     min_group: MinGroup = DEFAULT_MIN_GROUP,
-    id: options.Id = None,
-    ignore: options.Ignore = None,
-    text: options.Text = None,
-    missing: options.Missing = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    decimal: options.Decimal = None,
+    **table: Unpack[TableArguments],
 ) -> None:
     """Make a site's settings and its secret key, and print its public card.
 
@@ -55,10 +51,7 @@ def init(
     from protocol.keys import CoordinatorCard
     from protocol.settings import read_settings
 
-    reading = table_options(
-        id=id, ignore=ignore, text=text, missing=missing, sheet=sheet, header=header, decimal=decimal
-    )
-    offer = SiteTerms(allow_rows, min_group, reading)
+    offer = SiteTerms(allow_rows, min_group, table_options(**table))
     cards = [read_settings(CoordinatorCard, path) for path in coordinator]
     site = plan_site(folder, data, offer, cards, name=name, address=address, listen=listen, dial=dial)
     path = site.write()

@@ -1,11 +1,12 @@
 """`farflung top`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
 import typer
 
 import farflung
+from farflung.api.table_arguments import TableArguments
 from farflung.cli import options
 from farflung.cli.destinations import check_writable
 from farflung.cli.output import note, print_agreement, print_json, print_table, progress_line
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from farflung.api.top_result import TopResult
 
 
+@options.reads_tables()
 def top(
     files: options.Files = None,
     n: Annotated[int | None, typer.Option("-n", help="How many rows to report.", show_default="10")] = None,
@@ -47,18 +49,11 @@ def top(
         typer.Option(help="Hash buckets of the nested loop on Spark.", rich_help_panel=options.SOURCES),
     ] = None,
     min_group: options.MinGroup = DEFAULT_MIN_GROUP,
-    id: options.Id = None,
-    ignore: options.Ignore = None,
-    keep: options.Keep = None,
-    text: options.Text = None,
-    missing: options.Missing = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    decimal: options.Decimal = None,
     scale: options.Scale = "standard",
     as_json: options.Json = False,
     output: options.Output = None,
     report: options.Report = None,
+    **table: Unpack[TableArguments],
 ) -> None:
     """Find exactly the most isolated rows over all sites.
 
@@ -84,14 +79,7 @@ def top(
                 seed=seed,
                 buckets=buckets,
                 progress=progress,
-                id=id,
-                ignore=ignore,
-                keep=keep,
-                text=text,
-                missing=missing,
-                sheet=sheet,
-                header=header,
-                decimal=decimal,
+                **table,
             )
     except farflung.CapReached as error:
         refusal, result = error, error.partial
