@@ -11,7 +11,7 @@ from site_node.tables.batch import Batch, Cells, Wanted
 from site_node.tables.cells import proven_marks
 from site_node.tables.footer import Footer
 from site_node.tables.kinds import ColumnReader, as_cells, recoded, trimmed
-from site_node.tables.table import Table, Text
+from site_node.tables.table import Mark, Table, Text
 
 
 def tables(batches: Iterable[Batch], wanted: Wanted, source: str) -> Iterator[Table]:
@@ -67,7 +67,17 @@ def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], sourc
     for i, values in enumerate(numbers.values()):
         matrix[:, i] = values
     names = tuple(name for name in batch.columns if name in numbers or name in texts)
-    return Table(source, names, tuple(numbers), matrix, texts, ids, id_name, tuple(ignored), batch.from_array)
+    table = Table(
+        source, names, tuple(numbers), matrix, texts, ids, id_name, tuple(ignored), batch.from_array
+    )
+    units = {name: unit for name in numbers if (unit := readers[name].unit)}
+    decimal = wanted.options.decimal or _only_mark(batch.marks or [readers[name].mark for name in numbers])
+    return replace(table, units=units, decimal=decimal)
+
+
+def _only_mark(marks: Iterable[str | None]) -> Mark | None:
+    found = set(marks) - {None}
+    return "." if found == {"."} else "," if found == {","} else None
 
 
 def _id_name(batch: Batch, wanted: Wanted) -> str | None:
@@ -103,6 +113,8 @@ def joined(parts: list[Table]) -> Table:
     ids = _joined_text([part.ids for part in parts], lengths) if last.ids else None
     places = {name: i for i, name in enumerate(name for name in names if name not in texts)}
     ignored = tuple(dict.fromkeys(name for part in parts for name in part.ignored))
+    units = {name: unit for part in parts for name, unit in part.units.items() if name in places}
+    last = replace(last, units=units, decimal=_only_mark(part.decimal for part in parts))
     numbers = np.empty((sum(lengths), len(places)))
     stop = len(numbers)
     while parts:

@@ -40,6 +40,7 @@ class Wanted:
         numbers: Collection[str] = (),
         texts: Collection[str] = (),
         usual: TableOptions | None = None,
+        only: Collection[str] | None = None,
     ) -> None:
         self.options = options
         self.usual = usual or options  # how a model's training tables were read
@@ -47,17 +48,19 @@ class Wanted:
         self.id = None if stated_id is None else match_key(stated_id)
         self.verdicts: dict[str, ColumnKind] = {}  # by name, from an earlier reading
         self.ignored = {match_key(name) for name in options.ignore} - {self.id}
+        self.only = None if only is None else {*map(match_key, only), self.id}
         self.known = {match_key(name): name for name in (*numbers, *texts)}
         self.numbers = {match_key(name) for name in numbers}
         self.texts = {match_key(name) for name in (*texts, *options.text, *options.categories)} - self.numbers
 
     def skips(self, name: str) -> bool:
-        return match_key(name) in self.ignored
+        key = match_key(name)
+        return key in self.ignored or (self.only is not None and key not in self.only)
 
     def names(self, name: str) -> bool:
         """Whether any option, or the model, speaks of the column."""
         named = {self.id, *self.ignored, *self.known, *self.texts, *map(match_key, self.options.keep)}
-        return match_key(name) in named
+        return match_key(name) in named.union(self.only or ())
 
     def position_names(self, width: int) -> list[str]:
         """For columns that have only a place. A model from a frame without labels knows them as 0, 1, 2."""

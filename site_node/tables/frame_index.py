@@ -20,7 +20,7 @@ def with_index(batch: Batch, levels: Sequence[Level], wanted: Wanted) -> Batch:
     columns, taken = dict(batch.columns), set(map(match_key, batch.columns))
     named = [("" if label is None else column_names([label])[0], column) for label, column in levels]
     whole = _index_name([name for name, _ in named], taken)
-    if whole and wanted.skips(whole):  # then no other option may bring a level back
+    if whole and match_key(whole) in wanted.ignored:  # then no other option may bring a level back
         return replace(batch, columns=columns | {whole: None})
     displaced = wanted.options.id is not None and wanted.id != match_key(whole or "")
     rest = []
@@ -28,7 +28,7 @@ def with_index(batch: Batch, levels: Sequence[Level], wanted: Wanted) -> Batch:
         if name and match_key(name) not in taken and (displaced or wanted.names(name)):
             columns[name] = None if wanted.skips(name) else column
             taken.add(match_key(name))
-        elif not wanted.skips(name):
+        elif match_key(name) not in wanted.ignored:
             rest.append((name, column))
     if index := _index_name([name for name, _ in rest], taken):
         columns[index] = None if wanted.skips(index) else _joined([column for _, column in rest])

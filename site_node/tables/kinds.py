@@ -40,6 +40,7 @@ class ColumnReader:
         self.unused = bool(wanted.known) and not self.in_model  # so its faults do not matter
         self.is_date = False
         self.unit: str | None = None
+        self.mark: str | None = None  # by which its cells were read
         self.filler: InputError | None = None  # see `_judge`
         self.decimal: str | None = options.decimal
         if name in wanted.verdicts:
@@ -100,7 +101,7 @@ class ColumnReader:
         values = np.full(len(levels), np.nan)
         values[present] = parsed.values
         if cells:
-            self.unit = parsed.unit
+            self.unit, self.mark = parsed.unit, parsed.mark or self.mark
         return self._checked(values[column.codes], batch)
 
     def _checked(self, values: NDArray[Any], batch: Batch) -> NDArray[Any]:

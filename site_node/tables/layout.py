@@ -53,7 +53,7 @@ class Layout:
                 filled = [code for code, level in enumerate(column.levels) if as_text(level)]
                 if not filled:
                     continue
-                if i >= self.end and not self.wanted.skips(name):
+                if i >= self.end and name not in self.wanted.ignored:  # its row's cells may have shifted
                     line = lines[int((column.codes == filled[0]).argmax())]
                     raise InputError(
                         f"{self.place_word} {line} has a value in column {i + 1}, past the header's last "

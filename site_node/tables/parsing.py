@@ -37,6 +37,7 @@ class Parsed:
     ambiguous: int | None = None  # a cell such as 1,234, where nothing shows the decimal mark
     unit: str = ""
     units: int = 1  # how many different ones were seen
+    mark: str | None = None  # the decimal mark, if it was stated or proved
 
 
 def parse(cells: Sequence[Cell], marks: Marks, unit: str | None) -> Parsed:
@@ -54,7 +55,8 @@ def parse(cells: Sequence[Cell], marks: Marks, unit: str | None) -> Parsed:
     mark = marks.stated or max(proofs, key=proofs.__getitem__, default=marks.likely())
     values = np.array([number and number.value(mark or ".") for number in numbers], np.float64)
     unsure = (i for i, number in enumerate(numbers) if number and not mark and _is_unsure(number, marks))
-    return Parsed(values, np.flatnonzero(np.isnan(values)).tolist(), next(unsure, None), unit, len(units))
+    strays = np.flatnonzero(np.isnan(values)).tolist()
+    return Parsed(values, strays, next(unsure, None), unit, len(units), mark)
 
 
 def _plain(cells: Sequence[Cell], marks: Marks) -> NDArray[np.float64] | None:

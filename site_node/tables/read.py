@@ -38,14 +38,17 @@ def site_name(path: str | os.PathLike[str]) -> str:
     return name.name
 
 
-def read_table(source: object, options: TableOptions, name: str = "table") -> Table:
+def read_table(
+    source: object, options: TableOptions, name: str = "table", *, only: Collection[str] | None = None
+) -> Table:
     """`source` is a path, an array, a list of rows or of dicts, or a pandas, polars or Arrow table.
 
-    `name` stands in messages for a source that has no path.
+    `name` stands in messages for a source that has no path. With `only`, every column but those and the
+    id is ignored, so nothing in it can cause an error.
     """
     if isinstance(source, Table):
         return source
-    wanted, name = Wanted(options), _name(source, name)
+    wanted, name = Wanted(options, only=only), _name(source, name)
     with _errors_named(name):
         if isinstance(source, str | os.PathLike) and not os.path.isfile(os.path.expanduser(source)):
             return joined(list(_tables(source, wanted, name)))  # a pipe can be read only once
@@ -132,7 +135,7 @@ def _in_place(array: np.ndarray[Any, Any], wanted: Wanted, name: str) -> Table |
     if array.dtype.kind not in "fiub" or wanted.id is not None or wanted.options.missing:
         return None
     names = tuple(column_names(wanted.position_names(array.shape[1])))
-    if (wanted.ignored | wanted.texts).intersection(names) or magnitude(array) > MAX_MAGNITUDE:
+    if any(map(wanted.skips, names)) or wanted.texts.intersection(names) or magnitude(array) > MAX_MAGNITUDE:
         return None
     return Table(name, names, names, np.ascontiguousarray(array, np.float64), from_array=True)
 

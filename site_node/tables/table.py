@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+Mark = Literal[".", ","]
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Table:
     id_name: str | None = None
     ignored: tuple[str, ...] = ()
     from_array: bool = False  # an array's columns are all measurements, whatever they look like
+    units: dict[str, str] = field(default_factory=dict)  # of the columns whose cells name one: kg, $, %
+    decimal: Mark | None = None  # the mark that was stated, or that cells written as text proved
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -51,4 +56,5 @@ class Table:
             number_names=tuple(self.number_names[place] for place in places),
             numbers=self.numbers if whole else self.numbers.take(places, axis=1),
             texts={name: text for name, text in self.texts.items() if name in kept},
+            units={name: unit for name, unit in self.units.items() if name in kept},
         )

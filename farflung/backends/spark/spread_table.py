@@ -107,7 +107,13 @@ def _columns(shapes: list[tuple[str, Table]], summaries: list[PieceSummary]) -> 
     columns = joined([*(_respelt(shape, first) for _, shape in shapes), first])
     for (_, shape), summary in zip(shapes, summaries, strict=False):
         assert summary.moments is not None
-        for name, present in zip(_respelt(shape, first).number_names, summary.moments.present, strict=True):
+        piece = _respelt(shape, first)
+        for name, present in zip(piece.number_names, summary.moments.present, strict=True):
+            if (unit := piece.units.get(name)) and unit != (other := columns.units.get(name, unit)):
+                raise InputError(
+                    f"{first.source}: column {name!r} is in {unit} in some files and in {other} in others. "
+                    "Convert one of them."
+                )
             if present and name in columns.texts:
                 raise InputError(
                     f"{first.source}: column {name!r} holds numbers in some parts and text in others. "
@@ -124,6 +130,7 @@ def _respelt(table: Table, columns: Table) -> Table:
         names=tuple(new.values()),
         number_names=tuple(new[name] for name in table.number_names),
         texts={new[name]: text for name, text in table.texts.items()},
+        units={new[name]: unit for name, unit in table.units.items()},
     )
 
 
