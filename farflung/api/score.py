@@ -1,31 +1,24 @@
 """`farflung.score`: count each site's flagged rows, and list the worst with their reasons."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Unpack
 
 from coordinator.score import SiteCounts, score_at_sites
-from coordinator.sites import Job, Progress, Sites, Traffic, check_progress, silent
+from coordinator.sites import Job, Progress, Traffic, check_progress, silent
 from farflung.api.model import Model, load
 from farflung.api.sources import as_sites, table_options
 from farflung.api.table_arguments import TableArguments
 from farflung.api.tabular import Tabular
-from farflung.backends.embedded import EmbeddedSites
-from farflung.backends.spark import on_spark
+from farflung.backends.owned import Output, OwnedSites
 from protocol.errors import InputError
 from protocol.listing import some_of
 from protocol.messages.base import FEW
-from protocol.messages.columns import TableOptions
-from site_node.output.whole_files import replacing
 from site_node.output.wording import reasons_text
-from site_node.output.worklist import HEADER_LINE, all_lines
-from site_node.scoring.features import missing_cells
 from site_node.scoring.scorer import FlaggedRow
-
-Output = str | os.PathLike[str] | None
+from site_node.scoring.tally import Scoring
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,63 +108,23 @@ def score(
     check_progress(progress)
     model = model if isinstance(model, Model) else load(model)
     options = table_options(**table)
-    with as_sites(sources, spark=spark) as sites:
-        if isinstance(sites, EmbeddedSites):
-            return _score_here(model, sites, options, output, n, progress)
-        progress("scoring at the sites")
-        if on_spark(sites):
-            from farflung.backends.spark.score import score_on_spark
 
-            return score_on_spark(model, sites, options, output, n)
-        result = _score_at_daemons(model, sites, options)
-    if output is not None:
-        result.to_csv(output)
-    return result
-
-
-def worst_of(rows: Iterable[FlaggedRow], n: int) -> list[FlaggedRow]:
-    """Of rows with equal scores, the earlier comes first."""
-    return sorted(rows, key=lambda row: -row.score)[:n]
-
-
-def _score_here(
-    model: Model, sites: EmbeddedSites, options: TableOptions, output: Output, n: int, progress: Progress
-) -> ScoreResult:
-    counts: dict[str, SiteCounts] = {}
-    worst: list[FlaggedRow] = []
-    with _writer(output) as writer:
-        for site, source in sites.sources.items():
-            rows = flagged = 0
-            missing: Counter[str] = Counter()
-            for chunk in model.chunks(source, options, site):
-                scores = model.scorer.scores(chunk)
-                explained = list(model.scorer.flagged(chunk, scores, site, rows, None if writer else n))
-                if writer:
-                    writer.write(all_lines(chunk, scores, explained, site, rows))
-                worst = worst_of([*worst, *explained[:n]], n)
-                rows, flagged = rows + len(chunk), flagged + int((scores > 1).sum())
-                missing += missing_cells(chunk, model.stored.space)
-                progress(f"{site}: {rows:,} rows scored, {flagged:,} flagged")
-            counts[site] = SiteCounts(rows, flagged, missing=dict(missing))
-    return ScoreResult(counts, worst, model)
-
-
-def _score_at_daemons(model: Model, sites: Sites, options: TableOptions) -> ScoreResult:
-    def run(job: Job) -> ScoreResult:
+    def at_daemons(job: Job) -> ScoreResult:
         counts = score_at_sites(job, model.stored, model.reading_options(options))
         return ScoreResult(counts, [], model, list(sites.left_out), dict(job.traffic), one_owner=False)
 
-    return sites.run(run)
-
-
-@contextmanager
-def _writer(output: Output) -> Iterator[Any]:
-    if output is None:
-        yield None
-        return
-    with replacing(output) as file:
-        file.write(HEADER_LINE)
-        yield file
+    with as_sites(sources, spark=spark) as sites:
+        progress("scoring at the sites")
+        if isinstance(sites, OwnedSites):
+            scoring = Scoring(model.stored, sites.names, n, writing=output is not None)
+            chunks = partial(Model(model.stored, model.options).chunks, given=options)  # light, for Spark
+            tally = sites.score(scoring, chunks, output, progress)
+            counts = {s: SiteCounts(*tally.totals(s), missing=tally.missing(s)) for s in sites.names}
+            return ScoreResult(counts, tally.worst, model)
+        result = sites.run(at_daemons)
+    if output is not None:
+        result.to_csv(output)
+    return result
 
 
 def total_text(counts: Iterable[int | None]) -> str:

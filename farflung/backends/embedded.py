@@ -3,24 +3,29 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from io import StringIO
 from typing import Any, cast
 
 import numpy as np
 
-from coordinator.sites import Job, Sites
+from coordinator.sites import Job, Progress
+from farflung.backends.owned import Chunks, Output, OwnedSites
 from protocol import codec
 from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.base import ReplyT, Request
 from protocol.messages.columns import TableOptions
 from site_node.jobs.dispatch import SiteJob, answer
+from site_node.output.whole_files import replacing
+from site_node.output.worklist import HEADER_LINE
 from site_node.scoring.features import encode_rows
+from site_node.scoring.tally import Scoring, Tally
 from site_node.tables.read import read_table
 from site_node.tables.table import Table
 
 POOLED = "all sites"
 
 
-class EmbeddedSites(Sites):
+class EmbeddedSites(OwnedSites):
     """With `pool` off, `top` searches the sites one by one, as it must over daemons."""
 
     def __init__(
@@ -35,6 +40,18 @@ class EmbeddedSites(Sites):
             name: partial(read_table, source, name=name) for name, source in self.sources.items()
         }
         yield EmbeddedJob({name: SiteJob(load, self.min_group) for name, load in loaders.items()}, self.pool)
+
+    def score(self, scoring: Scoring, chunks: Chunks, output: Output, progress: Progress) -> Tally:
+        tally = Tally()
+        with StringIO() if output is None else replacing(output) as file:
+            file.write(HEADER_LINE)
+            for site, source in self.sources.items():
+                for chunk in chunks(source, name=site):
+                    found, lines = scoring.chunk(site, chunk, tally.counts[site, "rows"])
+                    file.write(lines)
+                    tally = scoring.merge(tally, found)
+                    progress("{}: {:,} rows scored, {:,} flagged".format(site, *tally.totals(site)))
+        return tally
 
 
 class EmbeddedJob(Job):

@@ -12,26 +12,24 @@ from protocol.messages.score import Scored, ScoreRows
 from site_node.jobs.state import SiteJob, answer
 from site_node.output.whole_files import replacing
 from site_node.output.worklist import HEADER_LINE, flagged_line
-from site_node.scoring.features import missing_cells
-from site_node.scoring.scorer import Scorer
+from site_node.scoring.tally import Scoring
 
 
 @answer.register
 def score_rows(request: ScoreRows, job: SiteJob) -> Scored:
     if job.worklists is None:
         raise ProtocolError("this site has no folder for worklists")
-    scorer = Scorer(request.model)
-    scores = scorer.scores(job.table)
+    tally, _ = Scoring(request.model, [request.site], n=None).chunk(request.site, job.table)
     name = _worklist_name(request)
     job.worklists.mkdir(parents=True, exist_ok=True)
     with replacing(job.worklists / name) as file:
         file.write(HEADER_LINE)
-        file.writelines(map(flagged_line, scorer.flagged(job.table, scores, request.site)))
-    count = int((scores > 1).sum())
-    flagged, ordinary = (few_if_small(each, job.min_group) for each in (count, len(scores) - count))
-    missing = _stated(missing_cells(job.table, scorer.space), len(scores), job.min_group)
+        file.writelines(map(flagged_line, tally.worst))
+    rows, count = tally.totals(request.site)
+    flagged, ordinary = (few_if_small(each, job.min_group) for each in (count, rows - count))
+    missing = _stated(tally.missing(request.site), rows, job.min_group)
     # The row count less one of the two would tell how few the others are.
-    if ordinary == FEW or 0 < len(scores) < job.min_group:
+    if ordinary == FEW or 0 < rows < job.min_group:
         return Scored(flagged=None, ordinary=FEW, missing=missing, worklist=name)
     return Scored(
         flagged=flagged, ordinary=None if flagged == FEW else ordinary, missing=missing, worklist=name

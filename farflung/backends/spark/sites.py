@@ -5,28 +5,35 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain
 from typing import Any
 
-from coordinator.sites import Job, ResultT, Sites
+from coordinator.sites import Job, Progress, ResultT
+from farflung.backends.owned import Chunks, Output, OwnedSites
 from farflung.backends.spark.describe import describe
 from farflung.backends.spark.explain import explain
+from farflung.backends.spark.files import Files
 from farflung.backends.spark.fit import FitSite
 from farflung.backends.spark.parts import Part
 from farflung.backends.spark.reading import Reader
 from farflung.backends.spark.regions import KeyedPoints, RegionJob, SparkJob
 from farflung.backends.spark.session import plain_failures
+from farflung.backends.spark.site_tasks import persisted
 from farflung.backends.spark.spread_table import SpreadTable, spread
+from protocol.errors import InputError
 from protocol.messages.base import Done, ReplyT, Request
 from protocol.messages.columns import Adopt, Describe, FeatureSpace
 from protocol.messages.top import ROW_BITS, Explain
-from site_node.scoring.features import encode_rows
+from site_node.output.worklist import HEADER_LINE
+from site_node.scoring.features import encode_rows, layout
+from site_node.scoring.tally import Scoring, Tally
 from site_node.tables.read import read_chunks
 from site_node.tables.table import Table
 
 _SITES_AT_ONCE = 16
 
 
-class SparkSites(Sites):
+class SparkSites(OwnedSites):
     def __init__(self, session: Any, sources: Mapping[str, Any], min_group: int) -> None:
         self.session, self.sources, self.min_group = session, dict(sources), min_group
         self.names = list(sources)
@@ -41,6 +48,26 @@ class SparkSites(Sites):
             with suppress(Exception):  # if Spark itself is gone, so is what it cached
                 for rdd in job.cached:
                     rdd.unpersist()
+
+    def score(self, scoring: Scoring, chunks: Chunks, output: Output, progress: Progress) -> Tally:
+        """The executors score and write. `output` is a new folder, and each part in it has the header."""
+        context, folder = self.session.sparkContext, output and os.path.expanduser(output)
+        with self.job() as job:
+            if folder and Files(context).exists(folder):
+                raise InputError(
+                    f"{folder} exists. Spark writes scores to a new folder: remove it, or name another."
+                )
+            narrowed = partial(_narrowed, chunks, scoring.model.space)
+            scored = context.union(
+                job.each(
+                    lambda name: job.read(name, narrowed).parts.map(partial(_scored, scoring, name)),
+                    self.names,
+                )
+            )
+            if folder:
+                persisted(scored, job.cached).values().mapPartitions(_with_header).saveAsTextFile(folder)
+            tally: Tally = scored.keys().treeAggregate(Tally(), scoring.merge, scoring.merge)
+        return tally
 
 
 class TableJob(SparkJob):
@@ -87,6 +114,20 @@ class TableJob(SparkJob):
             return Done()
         assert isinstance(request, Explain)
         return explain(request, self._tables[name], self._space, min_group)
+
+
+def _narrowed(chunks: Chunks, space: FeatureSpace, source: Any, name: str) -> Iterator[Table]:
+    """Only the model's columns, so that the pieces need not agree on the others."""
+    for table in chunks(source, name=name):
+        yield table.narrowed([name for _, name, _ in layout(table, space)] if table.names else [])
+
+
+def _scored(scoring: Scoring, site: str, part: Part) -> tuple[Tally, str]:
+    return scoring.chunk(site, part.table, int(part.rows[0]))
+
+
+def _with_header(blocks: Iterable[str]) -> Iterable[str]:
+    return (text.removesuffix("\n") for text in chain([HEADER_LINE], blocks))  # Spark adds it
 
 
 def _block(site: int, space: FeatureSpace, part: Part) -> KeyedPoints:
