@@ -49,6 +49,8 @@ def som_labels(points: Floats, parameters: Parameters, random: np.random.Generat
 
 def dbscan_labels(points: Floats, parameters: Parameters, random: np.random.Generator) -> Ints:
     """DBSCAN on a sample. Any point within eps of one of its core points joins the nearest one's cluster."""
+    from sklearn.cluster import DBSCAN
+
     sample = points[:_DBSCAN_SAMPLE]
     distances = np.sqrt(squared_distances(sample, sample))
     min_points = parameters.min_points or max(3, round(np.log(len(sample))))
@@ -56,12 +58,11 @@ def dbscan_labels(points: Floats, parameters: Parameters, random: np.random.Gene
         return np.full(len(points), NOISE)
     reaches = np.partition(distances, min_points - 1)[:, min_points - 1]  # a point is its own first neighbour
     eps = parameters.eps or float(np.quantile(reaches, _CORE_SHARE))
-    core = reaches <= eps
-    if not core.any():
+    found = DBSCAN(max(eps, 1e-300), min_samples=min_points, metric="precomputed").fit(distances)
+    if not len(core := found.core_sample_indices_):
         return np.full(len(points), NOISE)
-    clusters = _components((distances <= eps)[core][:, core])
     nearest, distance = nearest_centre(points, sample[core])
-    return np.where(distance <= eps, clusters[nearest], NOISE)
+    return np.where(distance <= eps, found.labels_[core][nearest], NOISE)
 
 
 DETECTORS: dict[str, Callable[[Floats, Parameters, np.random.Generator], Ints]] = {
@@ -74,14 +75,3 @@ DETECTORS: dict[str, Callable[[Floats, Parameters, np.random.Generator], Ints]] 
 def _cluster_count(rows: int) -> int:
     """The rule of thumb, the root of half the rows. It stays small, as the uniform model adds the detail."""
     return int(np.clip(round((rows / 2) ** 0.5), 1, _MAX_CLUSTERS))
-
-
-def _components(linked: np.typing.NDArray[np.bool_]) -> Ints:
-    """Label each node of a graph with the first node of its component."""
-    labels = np.full(len(linked), NOISE)
-    for first in range(len(linked)):
-        frontier = np.array([first] if labels[first] == NOISE else [], np.int64)
-        while len(frontier):
-            labels[frontier] = first
-            frontier = np.flatnonzero(linked[frontier].any(axis=0) & (labels == NOISE))
-    return labels
