@@ -17,6 +17,7 @@ from farflung.evaluation.experiment import Evaluation
 from farflung.report import figures, findings, wording
 from protocol.errors import InputError
 from site_node.output.whole_files import replacing
+from site_node.output.wording import BASIS_WORDS
 
 Result = TopResult | Model | ScoreResult | Evaluation
 
@@ -52,6 +53,7 @@ def _environment() -> Environment:
     environment.globals.update(
         version=__version__,
         most_rows=MOST_ROWS,
+        basis_words=BASIS_WORDS,
         figures=figures,
         findings=findings,
         style=_inline("report.css"),

@@ -126,6 +126,10 @@ class Adopt(Request[Done]):
     space: FeatureSpace
 
 
+# What a usual value is: expected from the rest of the row, that of similar rows, or that of all rows.
+Basis = Literal["expected", "similar", "overall"]
+
+
 class Reason(Message):
     """A column that sets a row apart, in the table's own units. `share` is its part of the distance."""
 
@@ -133,3 +137,4 @@ class Reason(Message):
     value: float | str | None
     usual: float | str | None
     share: float
+    basis: Basis = "similar"

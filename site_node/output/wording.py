@@ -5,6 +5,8 @@ from typing import Any
 
 from protocol.messages.columns import Reason
 
+BASIS_WORDS = {"expected": "expected", "similar": "similar rows", "overall": "overall"}
+
 
 def shown(value: Any) -> str:
     """A value for people to read."""
@@ -16,6 +18,6 @@ def shown(value: Any) -> str:
 def reasons_text(reasons: Iterable[Reason]) -> str:
     return "; ".join(
         f"{reason.column} {'missing' if reason.value is None else shown(reason.value)}"
-        + ("" if reason.usual is None else f" (usual {shown(reason.usual)})")
+        + ("" if reason.usual is None else f" ({BASIS_WORDS[reason.basis]} {shown(reason.usual)})")
         for reason in reasons
     )

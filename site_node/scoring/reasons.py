@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from anomaly_math.runtime.kernel import Floats, Ints
 from protocol.limits import MAX_MAGNITUDE
@@ -17,10 +18,19 @@ _LEAST_SHARE = 0.1  # of the distance, for any reason but the first
 
 
 def reasons_for(
-    table: Table, space: FeatureSpace, rows: Ints, points: Floats, usual_points: Floats, blame: Floats
+    table: Table,
+    space: FeatureSpace,
+    rows: Ints,
+    points: Floats,
+    usual_points: Floats,
+    blame: Floats,
+    basis: ArrayLike = "similar",
 ) -> list[tuple[Reason, ...]]:
-    """`blame` holds each feature's part of the distance from a row to what is usual for it."""
-    columns = list(layout(table, space))
+    """`blame` holds each feature's part of the distance from a row to what is usual for it.
+
+    `basis` says what the usual points are: one `Basis`, or one for each of their entries.
+    """
+    columns, bases = list(layout(table, space)), np.broadcast_to(basis, usual_points.shape)
     by_column = np.add.reduceat(blame, [features.start for _, _, features in columns], axis=1)
     shares = by_column / np.maximum(by_column.sum(axis=1, keepdims=True), 1e-300)
     leading = np.argsort(-shares, axis=1, kind="stable")[:, :_MOST_REASONS]
@@ -36,7 +46,10 @@ def reasons_for(
             parts = shares[which, rank].round(2).tolist()
             for at, value, usual, share in zip(which.tolist(), values, usuals, parts, strict=True):
                 if not _same(value, usual):  # neighbours that differ among themselves add distance too
-                    found[at].append(Reason(column=column.name, value=value, usual=usual, share=share))
+                    kind = bases[at, features.start].item()
+                    found[at].append(
+                        Reason(column=column.name, value=value, usual=usual, share=share, basis=kind)
+                    )
     return list(map(tuple, found))
 
 
