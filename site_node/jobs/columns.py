@@ -13,16 +13,8 @@ from protocol.limits import MAX_LEVEL_CHARS, MAX_LEVELS
 from protocol.messages.base import FEW, Done, few_if_small
 from protocol.messages.columns import Adopt, ColumnSummary, Describe, Description, match_key
 from site_node.jobs.state import SiteJob, answer
-from site_node.privacy.taming import tame
 from site_node.tables.identifiers import named_as_id, number_look
 from site_node.tables.table import Table, Text
-
-
-@dataclass(frozen=True)
-class Original:
-    """The table as it was read. In `fit`, the job's own table is the tamed one."""
-
-    table: Table
 
 
 class Tally(NamedTuple):
@@ -47,16 +39,12 @@ class Facts:
 def describe(request: Describe, job: SiteJob) -> Description:
     table = job.load(request.options)
     job.site = request.site
-    job.keep(Original(table))
     job.keep(table)
     # `top` is exact only with exact moments. The gate refuses it for a site with too few rows.
     exact = request.job == "top"
     rows = len(table) if exact else few_if_small(len(table), job.min_group)
     if request.job == "score" or rows in (0, FEW):
         return Description(rows=rows, ignored=table.ignored, id=table.id_name)
-    if not exact:
-        table = tame(table, job.min_group)
-        job.keep(table)
     facts = Facts(
         rows,
         column_moments(table.numbers),

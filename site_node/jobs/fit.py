@@ -22,7 +22,6 @@ from protocol.messages.fit import (
     ScoreHistogram,
 )
 from protocol.messages.model import MAX_WHITENED, FederatedModel, UniformModel
-from site_node.jobs.columns import Original
 from site_node.jobs.state import SiteJob, answer
 from site_node.scoring.features import encode_rows
 from site_node.scoring.scorer import groups_of, point_blocks, rule_of
@@ -91,7 +90,7 @@ def _sample_to_judge(job: SiteJob, model: FederatedModel, size: int) -> Table:
     """The true rows, since those are what the model will flag. Only their counts leave."""
     if model.space != job.space:
         raise ProtocolError("the model is not in the feature space that this job adopted")
-    return _sample(job, job.state(Original).table, size, (job.site,))
+    return _sample(job, job.table, size, (job.site,))
 
 
 def _sample(job: SiteJob, table: Table, size: int, seed: tuple[int, ...]) -> Table:

@@ -44,7 +44,7 @@ class Scorer:
     def __init__(self, model: FederatedModel | SolvingSet) -> None:
         self.space, self.level, self.rule = model.space, max(model.level, 1e-300), rule_of(model)
 
-    def scores(self, table: Table) -> Floats:
+    def scores(self, table: Table, site: str | None = None) -> Floats:
         """Finite, and above 1 for a flagged row."""
         scores = np.empty(len(table))
         for rows, points in point_blocks(table, self.space):

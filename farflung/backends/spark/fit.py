@@ -11,7 +11,7 @@ from farflung.backends.spark.parts import Part, union
 from farflung.backends.spark.site_tasks import SiteTasks, job_of
 from farflung.backends.spark.spread_table import SpreadTable, pick
 from protocol.messages.base import Request
-from protocol.messages.columns import Describe, Description
+from protocol.messages.columns import Describe
 from site_node.jobs.dispatch import SiteJob
 from site_node.tables.table import Table
 
@@ -33,19 +33,10 @@ class FitSite:
     def answer(self, request: Request[Any]) -> Any:
         reply = self._tasks.ask({0: request})[0]
         if isinstance(request, Describe) and self.sampled:
-            return _with_moments_of(reply, describe(request, self.table, self.min_group))
+            return describe(request, self.table, self.min_group)  # counts, categories and ids need all rows
         return reply
 
 
 def _site(columns: Table, min_group: int, parts: Iterable[tuple[int, Part]]) -> Iterator[tuple[int, SiteJob]]:
     whole = union([Part(np.empty(0, np.int64), columns), *(part for _, part in parts)])
     yield 0, job_of(whole.table, min_group=min_group)
-
-
-def _with_moments_of(sample: Description, whole: Description) -> Description:
-    """Counts, categories and ids need all the rows. Only the sample's extreme cells have been tamed."""
-    columns = tuple(
-        each.model_copy(update={"mean": tamed.mean, "deviation": tamed.deviation}) if tamed.count else each
-        for each, tamed in zip(whole.columns, sample.columns, strict=True)
-    )
-    return whole.model_copy(update={"columns": columns})
