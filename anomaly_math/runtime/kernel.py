@@ -11,6 +11,8 @@ import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
 
+from anomaly_math.runtime.kernel_cache import PACKAGE, KernelCache
+
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
@@ -20,8 +22,8 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 def kernel(function: FunctionT, **options: bool) -> FunctionT:
     """Compile a function that Python calls: free of the GIL, and cached on disk."""
     compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-    with suppress(RuntimeError):  # with no folder to write to, each process compiles for itself
-        compiled.enable_caching()
+    with suppress(RuntimeError, OSError):  # with no folder to write to or no source, each process compiles
+        compiled._cache = KernelCache(function)
     return cast(FunctionT, compiled)
 
 
@@ -63,7 +65,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     said = False
 
     def on_start(self, compiling: Any) -> None:
-        if not self.said and compiling.data["dispatcher"].py_func.__module__.startswith(__package__):
+        if not self.said and compiling.data["dispatcher"].py_func.__module__.startswith(PACKAGE):
             self.said = True
             print("farflung: compiling kernels for this machine; later runs skip this", file=sys.stderr)
 
