@@ -1,12 +1,21 @@
 """The failures that a user can act on. Each carries the command's exit code."""
 
 from collections.abc import Iterable
+from typing import Any
 
 
 class FarflungError(Exception):
     """Base of every error that farflung raises on purpose."""
 
     exit_code = 2
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickling skips `__init__`, whose arguments differ from `args` in some subclasses."""
+        return _rebuild, (type(self), self.args), vars(self)
+
+
+def _rebuild(kind: type[FarflungError], arguments: tuple[Any, ...]) -> FarflungError:
+    return kind.__new__(kind, *arguments)
 
 
 class InputError(FarflungError, ValueError):
