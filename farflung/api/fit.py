@@ -11,6 +11,7 @@ from coordinator.sites import Job, Progress, check_progress, silent
 from farflung.api.model import Model
 from farflung.api.sources import as_sites, table_options
 from farflung.api.table_arguments import TableArguments
+from farflung.backends.published import privately
 from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.fit import Detector, DiversityIndex, QualityIndex
 from protocol.messages.model import Combine
@@ -33,6 +34,7 @@ def fit(
     map_side: int | None = None,
     eps: float | None = None,
     min_points: int | None = None,
+    epsilon: float | None = None,
     min_group: int = DEFAULT_MIN_GROUP,
     spark: str | None = None,
     progress: Progress = silent,
@@ -62,6 +64,8 @@ def fit(
     normal_share, groups, clusters, map_side, eps, min_points
         The share of rows kept as normal, the most groups at a site, and the detectors' parameters. Each site
         chooses those that are not given.
+    epsilon
+        Publish each table with noise first, as a daemon at this privacy level would. No seed fixes it.
     min_group
         For tables on this machine, the fewest rows in a group. A daemon's own setting holds there.
     **table
@@ -104,4 +108,4 @@ def fit(
         )
 
     with as_sites(sources, min_group, spark) as sites:
-        return sites.run(run)
+        return privately(sites, epsilon, options).run(run)

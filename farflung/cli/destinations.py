@@ -9,6 +9,7 @@ from protocol.errors import InputError
 _NEVER_WRITTEN = {".xlsx", ".xls", ".ods", ".parquet", ".gz", ".pdf"}
 _OWN_OPENINGS = (
     b"farflung model",
+    b"farflung release",
     b"<!doctype html>",
     b"rank,site,row,id,",
     b"site,row,id,score,",

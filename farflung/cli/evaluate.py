@@ -42,6 +42,7 @@ def evaluate(
     map_side: fit.MapSide = None,
     eps: fit.Eps = None,
     min_points: fit.MinPoints = None,
+    epsilon: options.Epsilon = None,
     min_group: options.MinGroup = DEFAULT_MIN_GROUP,
     scale: options.Scale = "standard",
     as_json: options.Json = False,

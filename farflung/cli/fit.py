@@ -82,6 +82,7 @@ def fit(
     cluster: options.Cluster = None,
     without: options.Without = None,
     spark: options.Spark = None,
+    epsilon: options.Epsilon = None,
     min_group: options.MinGroup = DEFAULT_MIN_GROUP,
     scale: options.Scale = "standard",
     as_json: options.Json = False,

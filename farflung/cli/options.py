@@ -36,6 +36,12 @@ Spark = Annotated[
     str | None,
     typer.Option("--spark", metavar="MASTER", help="Read the files on Spark.", rich_help_panel=SOURCES),
 ]
+Epsilon = Annotated[
+    float | None,
+    typer.Option(
+        metavar="E", help="For files: add noise, as a daemon at this privacy level.", rich_help_panel=SOURCES
+    ),
+]
 MinGroup = Annotated[
     int,
     typer.Option(

@@ -162,10 +162,10 @@ def evaluate(
     measures = [combined]
     for site in (each.site for each in model.sites if each.detector):
         try:
-            measures.append(fitted(f"{site} alone", trial.sites[site])[1])
+            measures.append(fitted(f"{site} alone", trial.sites[site], epsilon=None)[1])
         except InputError:
             continue  # alone, it has no column to measure
-    measures.append(fitted(GLOBAL, trial.pooled, combine="vote")[1])
+    measures.append(fitted(GLOBAL, trial.pooled, combine="vote", epsilon=None)[1])
     progress(f"fitting and testing: {FOREST}")
     rate = settings.get("alert_rate") or DEFAULT_ALERT_RATE
     measures.append(measure(FOREST, trial.anomalous, *trial.forest_scores(seed, rate)))

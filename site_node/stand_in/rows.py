@@ -9,7 +9,7 @@ _ROWS = 3_000
 
 
 def stand_in(release: Release) -> Table:
-    """Its columns are the schema's numbers and categories. The same release gives the same rows."""
+    """A label is a column of missing cells. The same release gives the same rows."""
     random, schema = np.random.default_rng(0), release.declared
     batch = max(release.batches, key=lambda each: each.rows)
     variances, directions = np.linalg.eigh(batch.mixture.covariance)
@@ -22,6 +22,7 @@ def stand_in(release: Release) -> Table:
         own, counts = np.split(counts, [len(each.values) + 1])
         codes = random.choice(len(own), _ROWS, p=own / own.sum()).astype(np.int32)
         texts[each.name] = Text(np.where(codes < len(each.values), codes, -1).astype(np.int32), each.values)
-    names = tuple(each.name for each in schema.columns if each.kind != "label")
-    number_names = tuple(each.name for each in schema.numbers)
-    return Table("its stand-in", names, number_names, numbers, texts, from_array=True)
+    labels = [each.name for each in schema.columns if each.kind == "label"]
+    numbers = np.hstack([numbers, np.full((_ROWS, len(labels)), np.nan)])
+    names, number_names = (each.name for each in schema.columns), (each.name for each in schema.numbers)
+    return Table("its stand-in", tuple(names), (*number_names, *labels), numbers, texts, from_array=True)

@@ -52,6 +52,8 @@ def _format_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch
         from site_node.tables.arrow import feather_batches, parquet_batches
 
         return (parquet_batches if start.startswith(b"PAR1") else feather_batches)(stream, wanted)
+    if stream.peek(17).startswith(b"farflung release\n"):
+        raise InputError("a release holds no rows. It serves `fit` and `compare`, without --spark.")
     if start.startswith(b"\x93NUMPY"):
         return arrays.npy_batches(stream, wanted)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):

@@ -26,6 +26,7 @@ from site_node.tables.table import Table
 
 _COMPRESSIONS = {".gz", ".bz2", ".xz"}
 _FORMATS = {".csv", ".tsv", ".tab", ".psv", ".txt", ".data", ".dat", ".json", ".jsonl", ".ndjson", ".npy"}
+_FORMATS |= {".release"}
 _FORMATS |= {".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 
 
