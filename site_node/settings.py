@@ -10,7 +10,8 @@ from pydantic import Field, model_validator
 from protocol.errors import InputError
 from protocol.keys import CoordinatorCard
 from protocol.limits import DEFAULT_MIN_GROUP
-from protocol.messages.columns import TableOptions, match_key
+from protocol.messages.base import Count
+from protocol.messages.columns import Separator, TableOptions, match_key
 from protocol.settings import Address, Name, Versioned, read_settings
 
 SITE_FILE = "site.toml"
@@ -35,6 +36,13 @@ class SiteSettings(Versioned):
     sheet: str | None = None
     header: bool | None = None
     decimal: Literal[".", ","] | None = None
+    number: tuple[str, ...] = ()
+    negative: Literal["DR", "CR"] | None = None
+    separator: Separator | None = None
+    encoding: str | None = None
+    skip_lines: Count | None = None
+    header_rows: Count | None = None
+    footer_rows: Count | None = None
 
     key_file: Path = Path("site.key")
     ledger: Path = Path("ledger.jsonl")
@@ -64,7 +72,7 @@ class SiteSettings(Versioned):
         return next((card.name for card in self.coordinators if card.key == key), None)
 
 
-_READING = ("id", "ignore", "text", "missing", "sheet", "header", "decimal")
+_READING = TableOptions.model_fields.keys() & SiteSettings.model_fields.keys()
 _PATHS = ("data", "key_file", "ledger", "worklists")
 
 

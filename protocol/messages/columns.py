@@ -7,6 +7,9 @@ from pydantic import Field, model_validator
 from protocol.limits import MAX_COLUMNS, MAX_FEATURES, MAX_LEVELS
 from protocol.messages.base import Count, CountOrFew, Disclosure, Done, Message, Reply, Request
 
+Look = Literal["id", "counter", "date", "clock", "possible id"]
+Separator = Annotated[str, Field(pattern=r'^([^\w"\r\n]|tab|space)$')]
+
 
 def match_key(text: str) -> str:
     """Column names and categories match whatever their case or spacing."""
@@ -25,12 +28,19 @@ class TableOptions(Message):
     sheet: str | None = None
     header: bool | None = None  # None: decide from the file
     decimal: Literal[".", ","] | None = None
+    number: tuple[str, ...] = ()  # columns to read as numbers even though they look like categories
+    negative: Literal["DR", "CR"] | None = None
+    separator: Separator | None = None
+    encoding: str | None = None
+    skip_lines: Count | None = None  # above the header
+    header_rows: Count | None = None
+    footer_rows: Count | None = None
 
 
 class ColumnSummary(Message):
     name: str
     kind: Literal["number", "text", "date", "empty"]
-    looks_like: Literal["id", "counter", "possible id"] | None = None
+    looks_like: Look | None = None
     missing: CountOrFew = 0
     # Numbers. `count` rows stand under the moments; 0 means that they are withheld.
     count: Count = 0

@@ -11,6 +11,7 @@ from site_node.tables.read import read_table
 from site_node.tables.table import Table
 
 _UNREADABLE = "its table cannot be read as site.toml describes it. The site's log has the details"
+_FOR_JOBS = {"id", "ignore", "keep", "text", "categories", "missing"}  # the other options are the operator's
 
 
 class Snapshot:
@@ -95,8 +96,8 @@ def _refuse_overrides(own: TableOptions, asked: TableOptions) -> None:
     if asked.id is not None and match_key(asked.id) != match_key(own.id or ""):
         pinned = f"its id column is {own.id}" if own.id else "it offers no id column"
         raise SiteRefused(f"{pinned}. Leave out --id, or ask its operator to set `id` in site.toml")
-    for name in ("sheet", "header", "decimal"):
-        if getattr(asked, name) not in (None, getattr(own, name)):
+    for name in sorted(TableOptions.model_fields.keys() - _FOR_JOBS):
+        if getattr(asked, name) not in (None, (), getattr(own, name)):
             raise SiteRefused(f"only its operator may set `{name}`, in site.toml")
 
 
