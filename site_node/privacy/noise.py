@@ -5,13 +5,14 @@ OpenDP draws the noise and says what it costs, as rho in zero-concentrated diffe
 
 import math
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from anomaly_math.runtime.kernel import Floats
+from anomaly_math.runtime.kernel import Floats, Ints
 from protocol.errors import InputError
 from protocol.messages.profile import NoisySum
 
@@ -45,7 +46,21 @@ class Budget:
         With `by`, a row adds its vector to line i, times `by[row, i]`, after that is cut to the length 1.
         A row of `vectors` and of `by` must follow from that row and from public figures alone.
         """
-        total = clipped_sum(vectors, bound, by, self.weights)
+        return self._noisy(name, share, clipped_sum(vectors, bound, by, self.weights), bound)
+
+    def count(self, name: str, share: float, choices: Ints, sizes: Sequence[int]) -> NoisySum:
+        """`sum`, for long vectors of mostly zeros. In each part j, of `sizes[j]` places, a row has a 1 at
+        `choices[row, j]`, or none if that is no place. So its length is at most the root of the parts' count.
+        """
+        bound = math.sqrt(max(len(sizes), 1))
+        ones = np.trunc(self.weights * (_STEPS**2 * _JUST_UNDER / bound)).astype(np.int64)
+        total = np.zeros((1, sum(sizes)), np.int64)
+        for part, chosen in zip(np.split(total[0], np.cumsum(sizes)[:-1]), choices.T, strict=False):
+            rows = (chosen >= 0) & (chosen < len(part))
+            np.add.at(part, chosen[rows], ones[rows])
+        return self._noisy(name, share, total, bound)
+
+    def _noisy(self, name: str, share: float, total: Ints, bound: float) -> NoisySum:
         unit = bound / _STEPS**2
         if self.rho is None:
             return NoisySum(values=total * unit, noise=0.0)

@@ -1,21 +1,52 @@
-"""The profile: noisy sums about each column by itself."""
+"""The profile: six noisy sums about each column by itself. A missing cell adds zero to all of them."""
 
 import math
 
 import numpy as np
 
-from protocol.messages.profile import Profile
+from protocol.messages.profile import FARTHEST, FORMS, TALLIES, Profile, steps, tally_of
 from site_node.privacy.cells import Cells
 from site_node.privacy.noise import Budget
 
 
 def profile_of(cells: Cells, budget: Budget, weight: float) -> Profile:
-    numbers, categories = max(cells.numbers.shape[1], 1), max(cells.codes.shape[1], 1)
+    schema = cells.schema
+    # A kind of column that the table lacks still gets a sliver, so that every profile has the same sums.
+    numbers, categories = len(schema.numbers) or 0.01, len(schema.categories) or 0.01
+    part = 1 / (100 * numbers + 68 * categories)  # a number gets 100 parts of the budget, and a category 68
     filled = ~np.isnan(cells.numbers)
-    forms = np.hstack([cells.numbers < 0, filled & (cells.numbers != np.rint(cells.numbers))])
+    scaled = np.nan_to_num(np.clip(cells.scaled(), -FARTHEST, FARTHEST))
+    with np.errstate(all="ignore"):
+        multiples = (
+            cells.numbers / step for step in steps(np.array([each.scale for each in schema.numbers]))
+        )
+        forms = [cells.numbers >= 0, *(np.abs(each - np.rint(each)) < 1e-3 for each in multiples)]
     return Profile(
         weight=weight,
-        filled=budget.sum("filled", 0.4, filled, math.sqrt(numbers)),
-        forms=budget.sum("forms", 0.4, forms, math.sqrt(2 * numbers)),
-        values=budget.sum("values", 0.2, cells.indicators(), math.sqrt(categories)),
+        filled=budget.sum(
+            "filled",
+            18 * (numbers + categories) * part,
+            np.hstack([filled, cells.codes >= 0]),
+            math.sqrt(max(len(schema.numbers) + len(schema.categories), 1)),
+        ),
+        # These two bounds leave room for one far cell among ordinary ones. A longer row is cut.
+        level=budget.sum("level", 14 * numbers * part, scaled, math.sqrt(13 + 3 * numbers)),
+        spread=budget.sum(
+            "spread", 14 * numbers * part, np.abs(scaled) - filled, math.sqrt(8 + 1.5 * numbers)
+        ),
+        forms=budget.sum(
+            "forms",
+            24 * numbers * part,
+            np.hstack([np.where(form, 1, -1).astype(np.int8) * filled for form in forms]),
+            math.sqrt(FORMS * numbers),
+        ),
+        tallies=budget.count(
+            "tallies", 30 * numbers * part, tally_of(cells.numbers), [TALLIES] * len(schema.numbers)
+        ),
+        values=budget.count(
+            "values",
+            50 * categories * part,
+            cells.codes,
+            [len(each.values) + 1 for each in schema.categories],
+        ),
     )
