@@ -42,8 +42,11 @@ def explain(job: Job, standings: Standings) -> list[Outlier]:
             (site, each.row): each for site, reply in job.ask(requests).items() for each in reply.rows
         }
     return [
-        Outlier(
-            rank, *place, explained[place].id, weight, explained[place].local_weight, explained[place].reasons
-        )
+        _outlier(rank, place[0], weight, explained[place])
         for rank, (place, weight) in enumerate(zip(places, standings.weights.tolist(), strict=True), start=1)
     ]
+
+
+def _outlier(rank: int, site: str, weight: float, found: Explanation) -> Outlier:
+    row = found.row if found.source_row is None else found.source_row
+    return Outlier(rank, site, row, found.id, weight, found.local_weight, found.reasons)

@@ -107,5 +107,5 @@ def fit(
             stored, known, plan, summaries, sites.left_out, agreement, dict(job.traffic), job.one_owner
         )
 
-    with as_sites(sources, min_group, spark) as sites:
+    with as_sites(sources, min_group, spark, table) as sites:
         return privately(sites, epsilon, options).run(run)

@@ -14,8 +14,8 @@ from coordinator.fit.federate import SiteSummary
 from coordinator.fit.plan import FitPlan
 from coordinator.sites import Traffic
 from farflung.api.model_file import ModelFile, read_model, write_model
-from farflung.api.sources import table_options
-from farflung.api.table_arguments import TableArguments
+from farflung.api.sources import table_options, with_query
+from farflung.api.table_arguments import ReadingArguments
 from farflung.api.tabular import Tabular
 from protocol.errors import InputError
 from protocol.messages.base import FEW
@@ -41,13 +41,13 @@ class Model(Tabular):
     traffic: dict[str, Traffic] = field(default_factory=dict)
     one_owner: bool = True
 
-    def score(self, rows: Any, **table: Unpack[TableArguments]) -> Floats:
+    def score(self, rows: Any, **table: Unpack[ReadingArguments]) -> Floats:
         """One finite score a row, whatever the other rows. Higher is more unusual, and above 1 is flagged.
 
         `rows` is an array of shape (rows, columns), a data frame or a path. Columns match by name; an array's
         are c1, c2 and so on. `table` takes the reading options of `farflung.fit`.
         """
-        chunks = self.chunks(rows, table_options(**table))
+        chunks = self.chunks(with_query([rows], table)[0], table_options(**table))
         return np.concatenate([self.scorer.scores(chunk) for chunk in chunks])
 
     def save(self, path: str | os.PathLike[str]) -> None:

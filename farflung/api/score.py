@@ -113,7 +113,7 @@ def score(
         counts = score_at_sites(job, model.stored, model.reading_options(options))
         return ScoreResult(counts, [], model, list(sites.left_out), dict(job.traffic), one_owner=False)
 
-    with as_sites(sources, spark=spark) as sites:
+    with as_sites(sources, spark=spark, table=table) as sites:
         progress("scoring at the sites")
         if isinstance(sites, OwnedSites):
             scoring = Scoring(model.stored, sites.names, n, writing=output is not None)

@@ -1,13 +1,15 @@
 """The options that say how to read a table: `**table` in Python, and the Table options of every command."""
 
+import os
 from collections.abc import Iterable
 from typing import Annotated, Literal, TypedDict
 
 Several = str | float | Iterable[str | float] | None  # one value serves for a list of one
+File = str | os.PathLike[str] | None
 
 
-class TableArguments(TypedDict, total=False):
-    """Each has its help, and a word for its value. It sets the `TableOptions` field of the same name."""
+class ReadingArguments(TypedDict, total=False):
+    """Each has its help, and a word for its value. Most set the `TableOptions` field of their name."""
 
     id: Annotated[str | None, "The column that names rows.", "COLUMN"]
     ignore: Annotated[Several, "Leave a column out. Repeatable.", "COLUMN"]
@@ -17,3 +19,9 @@ class TableArguments(TypedDict, total=False):
     sheet: Annotated[str | None, "The Excel sheet.", "NAME"]
     header: Annotated[bool | None, "Whether files have a header, if that is unclear.", None]
     decimal: Annotated[Literal[".", ","] | None, "The decimal mark, if that is unclear.", None]
+    query: Annotated[str | None, "What to read from a database URL or a SQLite file.", "SQL"]
+    password_file: Annotated[File, "Holds the database's password. Or set FARFLUNG_DB_PASSWORD.", "FILE"]
+
+
+class TableArguments(ReadingArguments, total=False):
+    site: Annotated[str | None, "Split one table into sites by this column.", "COLUMN"]

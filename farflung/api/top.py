@@ -89,7 +89,7 @@ def top(
     plan = TopPlan(
         n, threshold, k, weight, method, scale, table_options(**table), solving_set, max_rounds, seed
     )
-    with as_sites(sources, min_group, spark) as sites:
+    with as_sites(sources, min_group, spark, table) as sites:
         search = _search_for(plan.method, sites, buckets)
         return sites.run(lambda job: _run(job, plan, search, list(sites.left_out), progress))
 

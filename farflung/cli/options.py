@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar, get_args
 
 import typer
 
-from farflung.api.table_arguments import Several, TableArguments
+from farflung.api.table_arguments import File, Several, TableArguments
 from protocol.errors import InputError
 from protocol.limits import DEFAULT_MIN_GROUP
 
 if TYPE_CHECKING:
     from coordinator.sites import Sites
+    from farflung.api.sources import Unopened
 
 SOURCES, TABLE, OUTPUT = "Sources", "Table", "Output"
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -91,7 +92,8 @@ def _option(name: str) -> inspect.Parameter:
     flag = name.replace("_", "-")
     flags = f"--{flag}/--no-{flag}" if kind == bool | None else f"--{flag}"
     option = typer.Option(flags, metavar=metavar, help=text, rich_help_panel=TABLE)
-    annotation = Annotated[list[str] | None if kind == Several else kind, option]  # type: ignore[valid-type]
+    typed = {Several: list[str] | None, File: Path | None}.get(kind, kind)
+    annotation = Annotated[typed, option]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
@@ -102,7 +104,7 @@ def open_sources(
     spark: str | None,
     without: Sequence[str] | None = None,
     min_group: int = DEFAULT_MIN_GROUP,
-) -> Iterator["Sites"]:
+) -> Iterator["Sites | Unopened"]:
     if bool(files) == bool(cluster) or (cluster and spark):
         raise InputError("Give either files (with --spark, if they are large) or --cluster cluster.toml.")
     if without and not cluster:
@@ -114,8 +116,7 @@ def open_sources(
             yield daemons
     else:
         from anomaly_math.runtime.kernel import skip_blas
-        from farflung.api.sources import as_sites
+        from farflung.api.sources import Unopened
 
         skip_blas()
-        with as_sites(list(files or ()), min_group, spark) as sites:
-            yield sites
+        yield Unopened(list(files or ()), min_group, spark)

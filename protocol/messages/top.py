@@ -167,6 +167,7 @@ class Explanation(Message):
     id: str | None
     local_weight: float | None  # None at a site with no more than k rows
     reasons: tuple[Reason, ...]
+    source_row: Count | None = None  # its number in a table that holds several sites
 
 
 class Explanations(Reply):

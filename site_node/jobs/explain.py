@@ -56,6 +56,7 @@ def _explain(job: SiteJob, rows: Ints, definition: Definition) -> list[Explanati
             id=job.table.ids.cell(row) if job.table.ids else None,
             local_weight=weights[at] if others >= definition.k else None,
             reasons=reasons[at],
+            source_row=None if job.table.source_rows is None else int(job.table.source_rows[row]),
         )
         for at, row in enumerate(rows.tolist())
     ]

@@ -1,6 +1,7 @@
 """Scored rows as CSV, for `score -o` and for a site's own worklist."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import repeat
 
@@ -26,14 +27,14 @@ def all_lines(
     table: Table, scores: Floats, flagged: Iterable[FlaggedRow], site: str, first_row: int = 0
 ) -> str:
     """Every row of a chunk, in order. Only flagged rows have reasons."""
-    name, rows = _field(site), range(first_row, first_row + len(table))
+    name, rows = _field(site), table.row_numbers(first_row)
     ids = map(_field, map(table.ids.cell, range(len(table)))) if table.ids else repeat("")
     # With `csv.writer` and `repr`, writing takes longer than reading and scoring together.
     figures = to_json(scores.tolist())[1:-1].decode().split(",")
     cells = zip(rows, ids, figures, strict=False)
     lines = [f"{name},{row},{id_},{score},0,\r\n" for row, id_, score in cells]
     for each in flagged:
-        lines[each.row - first_row] = flagged_line(each)
+        lines[bisect_left(rows, each.row)] = flagged_line(each)
     return "".join(lines)
 
 

@@ -56,13 +56,13 @@ class Scorer:
         self, table: Table, scores: Floats, site: str, first_row: int = 0, limit: int | None = None
     ) -> Iterator[FlaggedRow]:
         """The flagged rows of a chunk that starts at `first_row`, worst first."""
-        rows = np.flatnonzero(scores > 1)
+        rows, numbers = np.flatnonzero(scores > 1), table.row_numbers(first_row)
         rows = rows[np.argsort(-scores[rows], kind="stable")[:limit]]
         for start in range(0, len(rows), _EXPLAINED_AT_ONCE):
             some = rows[start : start + _EXPLAINED_AT_ONCE]
             for row, point, reasons in zip(some.tolist(), *self._explain(table, some), strict=True):
                 id_ = table.ids.cell(row) if table.ids else None
-                yield FlaggedRow(site, first_row + row, id_, float(scores[row]), reasons, point)
+                yield FlaggedRow(site, numbers[row], id_, float(scores[row]), reasons, point)
 
     def _explain(self, table: Table, rows: Ints) -> tuple[Floats, list[tuple[Reason, ...]]]:
         points = encode_rows(take_rows(table, rows), self.space)

@@ -46,7 +46,7 @@ def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], sourc
     id_name = _id_name(batch, wanted)
     for name in wanted.options.text:
         if not readers and not wanted.known and not wanted.skips(name):
-            _column_for("--text", name, batch)
+            column_for("--text", name, batch)
     ids, texts, numbers, ignored = None, {}, {}, []
     for name, column in batch.columns.items():
         if column is None or name == batch.index != id_name:
@@ -72,7 +72,7 @@ def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], sourc
     )
     units = {name: unit for name in numbers if (unit := readers[name].unit)}
     decimal = wanted.options.decimal or _only_mark(batch.marks or [readers[name].mark for name in numbers])
-    return replace(table, units=units, decimal=decimal)
+    return replace(table, units=units, decimal=decimal, source_rows=batch.source_rows)
 
 
 def _only_mark(marks: Iterable[str | None]) -> Mark | None:
@@ -84,10 +84,10 @@ def _id_name(batch: Batch, wanted: Wanted) -> str | None:
     if wanted.options.id is None:
         index = batch.index if batch.index and not wanted.skips(batch.index) else None
         return next((name for name in batch.columns if match_key(name) == wanted.id), index)
-    return _column_for("--id", wanted.options.id, batch)
+    return column_for("--id", wanted.options.id, batch)
 
 
-def _column_for(flag: str, asked: str, batch: Batch) -> str:
+def column_for(flag: str, asked: str, batch: Batch) -> str:
     for name in batch.columns:
         if match_key(name) == match_key(asked):
             return name
@@ -115,6 +115,8 @@ def joined(parts: list[Table]) -> Table:
     ignored = tuple(dict.fromkeys(name for part in parts for name in part.ignored))
     units = {name: unit for part in parts for name, unit in part.units.items() if name in places}
     last = replace(last, units=units, decimal=_only_mark(part.decimal for part in parts))
+    if numbered := [part.source_rows for part in parts if part.source_rows is not None]:
+        last = replace(last, source_rows=np.concatenate(numbered))
     numbers = np.empty((sum(lengths), len(places)))
     stop = len(numbers)
     while parts:

@@ -2,7 +2,8 @@
 
 import datetime
 import decimal
-from collections.abc import Callable, Collection, Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -114,9 +115,17 @@ class Batch:
     by_hand: bool = False  # a format in which people add totals and notes
     marks: frozenset[str] = frozenset()  # the decimal marks that the first rows prove
     point_in_doubt: bool = False  # 1.234 may well be over a thousand, as between semicolons
+    source_rows: NDArray[np.int64] | None = None  # see `Table`
 
     def place(self, row: int) -> str:
         return f"{self.place_word} {self.places[row]}"
+
+
+class BatchSource(ABC):
+    """A source that reads itself, as a query does. `str` gives its name in messages."""
+
+    @abstractmethod
+    def batches(self, wanted: Wanted) -> Iterator[Batch]: ...
 
 
 def column_of(values: Sequence[Any], as_written: bool) -> Column:

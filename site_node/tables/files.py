@@ -15,6 +15,7 @@ from protocol.errors import InputError
 from protocol.limits import MAX_CELL_BYTES
 from site_node.tables import arrays, delimited, excel, json_lines
 from site_node.tables.batch import MAX_ROW_BYTES, Batch, Wanted
+from site_node.tables.database import SQLITE_START
 
 BLOCK_BYTES = 1 << 22
 
@@ -54,6 +55,8 @@ def _format_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch
         return (parquet_batches if start.startswith(b"PAR1") else feather_batches)(stream, wanted)
     if stream.peek(17).startswith(b"farflung release\n"):
         raise InputError("a release holds no rows. It serves `fit` and `compare`, without --spark.")
+    if stream.peek(16).startswith(SQLITE_START):
+        raise InputError('this is a SQLite database. Say what to read with --query "SELECT ...".')
     if start.startswith(b"\x93NUMPY"):
         return arrays.npy_batches(stream, wanted)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):

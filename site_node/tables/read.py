@@ -17,7 +17,7 @@ from protocol.limits import MAX_MAGNITUDE
 from protocol.messages.columns import TableOptions
 from site_node.tables.arrays import array_batches, as_array
 from site_node.tables.assemble import joined, tables
-from site_node.tables.batch import Batch, CellError, Wanted, column_names
+from site_node.tables.batch import Batch, BatchSource, CellError, Wanted, column_names
 from site_node.tables.census import may_be_numbers, verdicts
 from site_node.tables.kinds import magnitude
 from site_node.tables.pandas_frames import pandas_batches
@@ -28,6 +28,7 @@ _COMPRESSIONS = {".gz", ".bz2", ".xz"}
 _FORMATS = {".csv", ".tsv", ".tab", ".psv", ".txt", ".data", ".dat", ".json", ".jsonl", ".ndjson", ".npy"}
 _FORMATS |= {".release"}
 _FORMATS |= {".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_FORMATS |= {".db", ".sqlite", ".sqlite3"}
 
 
 def site_name(path: str | os.PathLike[str]) -> str:
@@ -49,8 +50,8 @@ def read_table(
     """
     if isinstance(source, Table):
         return source
-    wanted, name = Wanted(options, only=only), _name(source, name)
-    with _errors_named(name):
+    wanted, name = Wanted(options, only=only), source_name(source, name)
+    with errors_named(name):
         if isinstance(source, str | os.PathLike) and not os.path.isfile(os.path.expanduser(source)):
             return joined(list(_tables(source, wanted, name)))  # a pipe can be read only once
         # The first rows nearly always tell each column's kind. Where they may not, all the rows decide.
@@ -60,9 +61,7 @@ def read_table(
             if not (several and may_be_numbers(table, wanted)):
                 return table
             del table
-        wanted.verdicts = verdicts(
-            _batches(source, wanted) or array_batches(as_array(source), wanted), wanted
-        )
+        wanted.verdicts = verdicts(source_batches(source, wanted), wanted)
         return joined(list(_tables(source, wanted, name)))
 
 
@@ -85,13 +84,19 @@ def read_chunks(
     if isinstance(source, Table):
         yield source
         return
-    name = _name(source, name)
-    with _errors_named(name):
+    name = source_name(source, name)
+    with errors_named(name):
         yield from _tables(source, Wanted(options, numbers, texts, usual), name)
 
 
-def _name(source: object, otherwise: str) -> str:
+def source_name(source: object, otherwise: str) -> str:
+    if isinstance(source, BatchSource):
+        return str(source)
     return os.fsdecode(source) if isinstance(source, str | os.PathLike) else otherwise
+
+
+def source_batches(source: object, wanted: Wanted) -> Iterator[Batch]:
+    return _batches(source, wanted) or array_batches(as_array(source), wanted)
 
 
 def _tables(source: object, wanted: Wanted, name: str) -> Iterable[Table]:
@@ -106,6 +111,8 @@ def _tables(source: object, wanted: Wanted, name: str) -> Iterable[Table]:
 
 def _batches(source: Any, wanted: Wanted) -> Iterator[Batch] | None:
     """None for an array. A library is imported only by a source that needs it."""
+    if isinstance(source, BatchSource):
+        return source.batches(wanted)
     if isinstance(source, str | os.PathLike):
         from site_node.tables.files import file_batches
 
@@ -142,7 +149,7 @@ def _in_place(array: np.ndarray[Any, Any], wanted: Wanted, name: str) -> Table |
 
 
 @contextmanager
-def _errors_named(name: str) -> Iterator[None]:
+def errors_named(name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:

@@ -14,6 +14,8 @@ def take_rows(table: Table, rows: Ints | slice) -> Table:
         return replace(text, codes=text.codes[rows])
 
     texts = {name: of_text(text) for name, text in table.texts.items()}
+    if table.source_rows is not None:
+        table = replace(table, source_rows=table.source_rows[rows])
     return replace(table, numbers=table.numbers[rows], texts=texts, ids=table.ids and of_text(table.ids))
 
 

@@ -41,9 +41,15 @@ class Table:
     from_array: bool = False  # an array's columns are all measurements, whatever they look like
     units: dict[str, str] = field(default_factory=dict)  # of the columns whose cells name one: kg, $, %
     decimal: Mark | None = None  # the mark that was stated, or that cells written as text proved
+    source_rows: NDArray[np.int64] | None = None  # where the rows are only some of their source's
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def row_numbers(self, first_row: int = 0) -> Sequence[int]:
+        """By which the user finds the rows of a chunk that starts at `first_row`."""
+        rows = self.source_rows
+        return range(first_row, first_row + len(self)) if rows is None else rows.tolist()
 
     def narrowed(self, names: Iterable[str]) -> "Table":
         """Only these of its columns. The numbers are copied only if some are left out."""

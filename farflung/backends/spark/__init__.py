@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeGuard
 
+from protocol.messages.columns import TableOptions
+
 if TYPE_CHECKING:
     from farflung.backends.spark.sites import SparkSites
 
@@ -23,10 +25,17 @@ def is_frame(source: Any) -> bool:
 
 
 @contextmanager
-def spark_sites(named: Mapping[str, Any], master: str | None, min_group: int) -> Iterator["SparkSites"]:
+def spark_sites(
+    named: Mapping[str, Any], master: str | None, min_group: int, site: str | None, options: TableOptions
+) -> Iterator["SparkSites"]:
     """A source is a file, folder or glob at any URI that Spark reads, a DataFrame, or a table in memory."""
-    from farflung.backends.spark.session import open_session
+    from farflung.backends.spark.session import open_session, plain_failures
     from farflung.backends.spark.sites import SparkSites
+    from farflung.backends.spark.split import SpreadSplit
 
     with open_session(master, named.values()) as session:
+        if site is not None:
+            (source,) = named.values()
+            with plain_failures():
+                named = SpreadSplit(source, site).sites(session, options)
         yield SparkSites(session, named, min_group)

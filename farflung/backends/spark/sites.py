@@ -19,6 +19,7 @@ from farflung.backends.spark.reading import Reader
 from farflung.backends.spark.regions import KeyedPoints, RegionJob, SparkJob
 from farflung.backends.spark.session import plain_failures
 from farflung.backends.spark.site_tasks import persisted
+from farflung.backends.spark.split import SplitReading, SpreadSite
 from farflung.backends.spark.spread_table import SpreadTable, spread
 from protocol.errors import InputError
 from protocol.messages.base import Done, ReplyT, Request
@@ -27,7 +28,7 @@ from protocol.messages.top import ROW_BITS, Explain
 from site_node.output.worklist import HEADER_LINE
 from site_node.scoring.features import encode_rows, layout
 from site_node.scoring.tally import Scoring, Tally
-from site_node.tables.read import read_chunks
+from site_node.tables.read import read_chunks, source_name
 from site_node.tables.table import Table
 
 _SITES_AT_ONCE = 16
@@ -75,6 +76,7 @@ class TableJob(SparkJob):
         super().__init__()
         self.sites, self.names = sites, sites.names
         self.cached: list[Any] = []
+        self._split = SplitReading(sites.session, self.cached)
         self._tables: dict[str, SpreadTable] = {}
         self._fitting: dict[str, FitSite] = {}
 
@@ -96,8 +98,11 @@ class TableJob(SparkJob):
 
     def read(self, name: str, chunks: Callable[..., Iterator[Table]]) -> SpreadTable:
         source = self.sites.sources[name]
-        reader = Reader(os.fsdecode(source) if isinstance(source, str | os.PathLike) else name, chunks)
-        self._tables[name] = spread(self.sites.session, source, reader, self.cached)
+        if isinstance(source, SpreadSite):
+            self._tables[name] = self._split.of(source, chunks)
+        else:
+            reader = Reader(source_name(source, name), chunks)
+            self._tables[name] = spread(self.sites.session, source, reader, self.cached)
         return self._tables[name]
 
     def _answer(self, name: str, request: Request[Any]) -> Any:

@@ -45,13 +45,17 @@ def pick(rows: Ints, parts: Iterable[Part]) -> Iterator[Part]:
 
 def spread(session: Any, source: Any, reader: Reader, cached: list[Any]) -> SpreadTable:
     """Read a source, and number its rows. `cached` receives what to unpersist when the job ends."""
-    pieces = persisted(stretches(session, source, reader).mapPartitionsWithIndex(summarised), cached)
+    return spread_stretches(stretches(session, source, reader), reader.name, cached)
+
+
+def spread_stretches(found: Any, name: str, cached: list[Any]) -> SpreadTable:
+    pieces = persisted(found.mapPartitionsWithIndex(summarised), cached)
     summaries = sorted(pieces.keys().collect(), key=lambda each: (each.stretch.origin, each.place))
     shapes = [(each.stretch.origin.file, _shape(each, summaries)) for each in summaries]
     filled = [each for each in summaries if each.rows]
     shapes = [shape for shape, each in zip(shapes, summaries, strict=True) if each.rows] or shapes[:1]
-    columns = _columns(shapes, filled) if shapes else Table(reader.name, (), (), np.empty((0, 0)))
-    refuse_footers(pieces, filled, reader.name)
+    columns = _columns(shapes, filled) if shapes else Table(name, (), (), np.empty((0, 0)))
+    refuse_footers(pieces, filled, name)
     starts = np.cumsum([0, *(each.rows for each in filled)])
     numbering = {each.place: (int(start), each.checksum) for each, start in zip(filled, starts, strict=False)}
     return SpreadTable(
