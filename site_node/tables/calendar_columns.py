@@ -1,0 +1,61 @@
+"""Spots the numbers that say when a row was made. Measured, they would set every later row apart."""
+
+import re
+from typing import Literal
+
+import numpy as np
+
+from anomaly_math.runtime.kernel import Floats
+
+# These match a name's words in lower case, one space apart.
+_OCCASION = (
+    r"(?:(?:visit|calendar|fiscal|report|reporting|order|sale|sales|invoice|posting|transaction|txn|trans"
+    r"|admission|discharge|arrival|sample|survey|exam|event|record|entry|start|end|date|iso) )*"
+)
+_PERIOD = re.compile(
+    rf"{_OCCASION}(?:year|yr|quarter|qtr|month|week|day|doy|day ?of ?(?:the )?(?:month|year)|week ?of ?year)"
+    r"(?: (?:no|nr|num|number|name))?"
+)
+_CLOCK = re.compile(rf"{_OCCASION}(?:hour|minute|weekday|dow|day ?of ?(?:the )?week|hour ?of ?(?:the )?day)")
+_YEAR = re.compile(r"(?:.* )?(?:year|yr|fy|jahr|année|año)(?: .*)?")
+# Such a year is an age, and such a figure runs up to now.
+_MEASURES = re.compile(r"\b(?:birth|born|built|model|made|per|last|to date|since|until|days)\b")
+_DATE = re.compile(r"(?:.* )?(?:date|datetime|timestamp|datum)|(?:date|timestamp) of .*|dob")
+_INSTANT = re.compile(r"(?:.* )?(?:time|ts|dt|at|on|epoch|unix|created|updated|modified)(?: m?s| utc)?")
+
+
+def names_a_period(words: str) -> bool:
+    return bool(_PERIOD.fullmatch(words))
+
+
+def calendar_look(words: str, values: Floats) -> Literal["date", "clock"] | None:
+    """`values` has no gaps. A clock comes round again within any table, so it can be measured."""
+    if not len(values):
+        return None
+    low, high = values.min(), values.max()
+    said = not _MEASURES.search(words)
+    if said and _DATE.fullmatch(words):  # a spreadsheet's serial number, or SAS's days since 1960
+        return "date"
+    if _INSTANT.fullmatch(words) and any(6e8 * per < low and high < 2.5e9 * per for per in (1, 1e3, 1e6, 1e9)):
+        return "date"
+    if (values != np.rint(values)).any():
+        return None
+    if said and _YEAR.fullmatch(words) and low >= 1900 and high <= 2100:
+        return "date"
+    if names_a_period(words) and low >= 0 and high <= 366:
+        return "date"
+    if _CLOCK.fullmatch(words) and low >= 0 and high <= 60:
+        return "clock"
+    return "date" if _are_packed_dates(values, low, high, names_a_period(words)) else None
+
+
+def _are_packed_dates(values: Floats, low: float, high: float, named: bool) -> bool:
+    """202403, 20240305, and the same with a time. One amount in thirty passes for a day, so several must."""
+    digits = next((n for n in (6, 8, 10, 12, 14) if 1900 <= low / 10 ** (n - 4) <= high / 10 ** (n - 4) < 2100), 0)
+    if not digits or (len(values) < 5 and not named):
+        return False
+    pairs = [values // 10**power % 100 for power in range(digits - 6, -1, -2)]
+    limits = ((1, 12), (1, 31), (0, 24), (0, 59), (0, 60))
+    if not all(least <= pair.min() and pair.max() <= most for pair, (least, most) in zip(pairs, limits, strict=False)):
+        return False
+    return digits > 6 or named or low // 100 < high // 100  # or it may be a narrow run of six-digit numbers
