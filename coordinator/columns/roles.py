@@ -16,6 +16,7 @@ from protocol.messages.columns import CategoryColumn, ColumnSummary, Description
 Scale = Literal["standard", "none"]
 BySite = dict[str, ColumnSummary]
 
+_RESIDUE = 1e-13
 _KEPT_BITS = 40  # of a column's spread; the last bits of a mean depend on how the rows are split
 
 
@@ -62,6 +63,8 @@ def _role(by_site: BySite, rows: dict[str, int], scale: Scale, exact: bool) -> C
         looks[each.looks_like] += rows[site] if each.kind != "empty" else 0
     if not kinds:
         return ColumnRole(name, "label", "too few values")
+    if looks["date"] > looks.total() / 2:
+        return ColumnRole(name, "label", "a date or part of one; --keep measures it")
     if looks["id"] + looks["counter"] > looks.total() / 2:
         note = "counts rows" if looks["counter"] > looks["id"] else "identifies rows"
         return ColumnRole(name, "label", f"{note}; --keep measures it")
@@ -76,6 +79,9 @@ def _role(by_site: BySite, rows: dict[str, int], scale: Scale, exact: bool) -> C
     if "text" in kinds:
         return _category(name, by_site, rows)
     role = _number(name, by_site, rows, scale, exact)
+    if looks["clock"] > looks.total() / 2:
+        advice = f"Column {name!r} is measured, so rows at unusual times stand out."
+        return replace(role, advice=f"{advice} If they should not, pass --ignore; if they should, --keep.")
     if looks[None] < looks.total() / 2:
         advice = f"Column {name!r} is measured, but its whole numbers nearly all differ."
         return replace(role, advice=f"{advice} If it is an id, pass --id or --ignore; if not, --keep.")
@@ -85,6 +91,8 @@ def _role(by_site: BySite, rows: dict[str, int], scale: Scale, exact: bool) -> C
 def _number(name: str, by_site: BySite, rows: dict[str, int], scale: Scale, exact: bool) -> ColumnRole:
     parts = np.array([[each.count, each.mean, each.deviation] for each in by_site.values()])
     _, mean, deviation = (float(each[0]) for each in pooled(Moments(*parts.T[:, :, None])))
+    if deviation <= abs(mean) * _RESIDUE and not parts[:, 2].any():  # 0.3 at one site, 0.1 + 0.2 at another
+        deviation = 0.0
     if deviation:
         quantum = max(math.ldexp(1, math.frexp(deviation)[1] - _KEPT_BITS), math.ulp(0))
         mean, deviation = (value - math.remainder(value, quantum) for value in (mean, deviation))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from anomaly_math.columns.moments import Moments, column_moments
 from protocol.errors import InputError
 from protocol.limits import MAX_LEVEL_CHARS, MAX_LEVELS
 from protocol.messages.base import FEW, Done, few_if_small
-from protocol.messages.columns import Adopt, ColumnSummary, Describe, Description, match_key
+from protocol.messages.columns import Adopt, ColumnSummary, Describe, Description, Look, match_key
 from site_node.jobs.state import SiteJob, answer
-from site_node.tables.identifiers import named_as_id, number_look
+from site_node.tables.identifiers import named_as_calendar, named_as_id, number_look
+from site_node.tables.residue import is_residue, may_be_residue, without_residue
 from site_node.tables.table import Table, Text
 
 
@@ -31,7 +32,8 @@ class Facts:
 
     rows: int
     moments: Moments
-    look: Callable[[str], Literal["id", "counter", "possible id"] | None]
+    look: Callable[[str], Look | None]
+    residue: Callable[[str], bool]
     tally: Callable[[str], Tally]
 
 
@@ -49,6 +51,7 @@ def describe(request: Describe, job: SiteJob) -> Description:
         rows,
         column_moments(table.numbers),
         lambda name: number_look(name, table.numbers[:, table.number_names.index(name)]),
+        lambda name: is_residue(table.numbers[:, table.number_names.index(name)]),
         lambda name: _tally(table.texts[name], job.min_group),
     )
     return summarise(request, table, facts, job.min_group)
@@ -64,7 +67,7 @@ def summarise(request: Describe, table: Table, facts: Facts, min_group: int) -> 
     """`table` gives only the names and kinds of the columns, so the rows may be held elsewhere."""
     kept = set(map(match_key, request.options.keep))
     suspects = {name for name in table.names if not table.from_array and match_key(name) not in kept}
-    summaries = _summarise_numbers(table, facts, suspects, min_group, exact=request.job == "top") | {
+    summaries = _summarise_numbers(table, facts, suspects, kept, min_group, exact=request.job == "top") | {
         name: _summarise_text(name, text, facts, name in suspects, min_group)
         for name, text in table.texts.items()
     }
@@ -82,21 +85,24 @@ def _tally(text: Text, min_group: int) -> Tally:
 
 
 def _summarise_numbers(
-    table: Table, facts: Facts, suspects: set[str], min_group: int, exact: bool
+    table: Table, facts: Facts, suspects: set[str], kept: set[str], min_group: int, exact: bool
 ) -> dict[str, ColumnSummary]:
     moments = facts.moments
     summaries = {}
     for place, name in enumerate(table.number_names):
         count = int(moments.present[place])
         missing = few_if_small(facts.rows - count, min_group)
+        mean, deviation = moments.mean[place], moments.deviation[place]
+        if may_be_residue(mean, deviation) and match_key(name) not in kept and facts.residue(name):
+            mean, deviation = without_residue(mean), 0
         summaries[name] = ColumnSummary(
             name=name,
             kind="number" if count else "empty",
             looks_like=facts.look(name) if name in suspects and count else None,
             missing=missing,
             count=facts.rows if missing == FEW and not exact else count,  # or subtraction tells how few
-            mean=moments.mean[place],
-            deviation=moments.deviation[place],
+            mean=mean,
+            deviation=deviation,
         )
     return summaries
 
@@ -104,6 +110,8 @@ def _summarise_numbers(
 def _summarise_text(name: str, text: Text, facts: Facts, suspect: bool, min_group: int) -> ColumnSummary:
     if text.is_date:
         return ColumnSummary(name=name, kind="date")
+    if suspect and named_as_calendar(name):
+        return ColumnSummary(name=name, kind="text", looks_like="date")
     if suspect and named_as_id(name):
         return ColumnSummary(name=name, kind="text", looks_like="id")
     present, distinct, common = facts.tally(name)

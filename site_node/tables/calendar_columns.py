@@ -7,6 +7,9 @@ import numpy as np
 
 from anomaly_math.runtime.kernel import Floats
 
+FEWEST_DATES = 5  # one amount of the right size in thirty passes for a day
+_PAIRS = ((1, 12), (1, 31), (0, 24), (0, 59), (0, 60))  # month, day, hour, minute, second
+
 # These match a name's words in lower case, one space apart.
 _OCCASION = (
     r"(?:(?:visit|calendar|fiscal|report|reporting|order|sale|sales|invoice|posting|transaction|txn|trans"
@@ -36,7 +39,9 @@ def calendar_look(words: str, values: Floats) -> Literal["date", "clock"] | None
     said = not _MEASURES.search(words)
     if said and _DATE.fullmatch(words):  # a spreadsheet's serial number, or SAS's days since 1960
         return "date"
-    if _INSTANT.fullmatch(words) and any(6e8 * per < low and high < 2.5e9 * per for per in (1, 1e3, 1e6, 1e9)):
+    if _INSTANT.fullmatch(words) and any(
+        6e8 * per < low and high < 2.5e9 * per for per in (1, 1e3, 1e6, 1e9)
+    ):
         return "date"
     if (values != np.rint(values)).any():
         return None
@@ -46,16 +51,24 @@ def calendar_look(words: str, values: Floats) -> Literal["date", "clock"] | None
         return "date"
     if _CLOCK.fullmatch(words) and low >= 0 and high <= 60:
         return "clock"
-    return "date" if _are_packed_dates(values, low, high, names_a_period(words)) else None
+    return (
+        "date"
+        if _are_packed_dates(values, names_a_period(words) or words.endswith(("period", "month")))
+        else None
+    )
 
 
-def _are_packed_dates(values: Floats, low: float, high: float, named: bool) -> bool:
-    """202403, 20240305, and the same with a time. One amount in thirty passes for a day, so several must."""
-    digits = next((n for n in (6, 8, 10, 12, 14) if 1900 <= low / 10 ** (n - 4) <= high / 10 ** (n - 4) < 2100), 0)
-    if not digits or (len(values) < 5 and not named):
+def _are_packed_dates(values: Floats, named: bool) -> bool:
+    """202403, 20240305, and the same with a time. A few cells may be mistyped, or say 0 for no date."""
+    values = values[values > 0]
+    if len(values) < (1 if named else FEWEST_DATES) or (
+        digits := len(f"{np.median(values):.0f}")
+    ) not in range(6, 15, 2):
         return False
-    pairs = [values // 10**power % 100 for power in range(digits - 6, -1, -2)]
-    limits = ((1, 12), (1, 31), (0, 24), (0, 59), (0, 60))
-    if not all(least <= pair.min() and pair.max() <= most for pair, (least, most) in zip(pairs, limits, strict=False)):
-        return False
-    return digits > 6 or named or low // 100 < high // 100  # or it may be a narrow run of six-digit numbers
+    years = values // 10 ** (digits - 4)
+    valid = (years >= 1900) & (years < 2100)
+    for power, (least, most) in zip(range(digits - 6, -1, -2), _PAIRS, strict=False):
+        pair = values // 10**power % 100
+        valid &= (pair >= least) & (pair <= most)
+    # Six digits within one year may as well be a narrow run of other numbers.
+    return bool(valid.mean() >= 0.95 and (digits > 6 or named or np.ptp(years[valid])))

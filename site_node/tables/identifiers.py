@@ -6,7 +6,7 @@ import numpy as np
 
 from anomaly_math.runtime.kernel import Floats
 from protocol.messages.columns import Look
-from site_node.tables.calendar_columns import calendar_look, names_a_period
+from site_node.tables.calendar_columns import FEWEST_DATES, calendar_look, names_a_period
 
 # A name's last word says what the column is: account_no identifies, but account_balance measures.
 _ID_NAME = re.compile(r"(.* )?(id|uuid|guid|identifier|rowid|userid)|id( no| nr| number)|unnamed \d+")
@@ -31,11 +31,15 @@ def named_as_calendar(name: str) -> bool:
 
 def number_look(name: str, values: Floats) -> Look | None:
     words, head = _words(name), _filled(values[:_HEAD])
-    if (len(head) < _FEWEST_ROWS or calendar_look(words, head)) and (look := calendar_look(words, _filled(values))):
+    if (len(head) < FEWEST_DATES or calendar_look(words, head)) and (
+        look := calendar_look(words, _filled(values))
+    ):
         return look
     if not _all_whole(head):
         return None
-    if (_COUNTER_NAME.fullmatch(words) and _all_whole(values)) or (_restarts(head) and _restarts(_filled(values))):
+    if (_COUNTER_NAME.fullmatch(words) and _all_whole(values)) or (
+        _restarts(head) and _restarts(_filled(values))
+    ):
         return "counter"
     if named_as_id(name):
         return "id" if _all_whole(values) else None
@@ -58,7 +62,11 @@ def _filled(values: Floats) -> Floats:
 
 def _restarts(values: Floats) -> bool:
     """Whether they count 1, 2, 3 and begin again, as the visits of one patient after another do."""
-    if len(values) < _FEWEST_WITHOUT_HINT or (first := values.min()) not in (0, 1) or values.max() < first + 2:
+    if (
+        len(values) < _FEWEST_WITHOUT_HINT
+        or (first := values.min()) not in (0, 1)
+        or values.max() < first + 2
+    ):
         return False
     rises, begins = np.diff(values) == 1, values[1:] == first
     return bool((rises | begins).all() and rises.mean() >= 0.2 and begins.sum() >= _FEWEST_ROWS)

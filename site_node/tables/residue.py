@@ -1,4 +1,4 @@
-"""Spots a column that is constant but for what arithmetic left over. Scaled up, that would outrank all else."""
+"""Spots a column that is constant but for rounding. Scaled up, that residue would outrank all else."""
 
 import numpy as np
 
@@ -15,7 +15,8 @@ def may_be_residue(mean: float, deviation: float) -> bool:
 
 
 def is_residue(values: Floats) -> bool:
-    """Whether the values, which have no gaps, stand for one number: 0.3 and 0.1 + 0.2, or 0 and 5.6e-17."""
+    """Whether the values stand for one number: 0.3 and 0.1 + 0.2, or 0 and 5.6e-17. NaN is a gap."""
+    values = values[~np.isnan(values)]
     low, high = float(values.min()), float(values.max())
     size = max(-low, high)
     if high - low <= size * _SHARE:

@@ -16,6 +16,7 @@ from protocol.limits import MAX_LEVELS
 from protocol.messages.columns import Describe, Description, match_key
 from site_node.jobs.columns import Facts, Tally, common_levels, level_counts, summarise
 from site_node.tables.identifiers import number_look
+from site_node.tables.residue import is_residue
 
 _HEAD = 1_000  # a column that does not look like an id in these rows is not one
 _ROWS_FOR_IDS = 10_000_000  # one task holds this much of a column
@@ -26,7 +27,11 @@ def describe(request: Describe, site: SpreadTable, min_group: int) -> Descriptio
         return Description(rows=0, ignored=site.columns.ignored, id=site.columns.id_name)
     found = _Survey(site, min_group)
     facts = Facts(
-        site.rows, site.moments, lambda name: found.looks.get(name), lambda name: found.tallies[name]
+        site.rows,
+        site.moments,
+        lambda name: found.looks.get(name),
+        found.is_residue,
+        lambda name: found.tallies[name],
     )
     return summarise(request, site.columns, facts, min_group)
 
@@ -44,8 +49,14 @@ class _Survey:
         suspects = [name for name, look in looks.items() if look]
         if not suspects or self.site.rows <= _HEAD:
             return looks
-        columns = self.site.parts.flatMap(partial(_number_columns, suspects)).groupByKey(len(suspects))
-        return dict(columns.map(_look).collect())
+        return dict(self._whole_columns(suspects).map(_look).collect())
+
+    def is_residue(self, name: str) -> bool:
+        return bool(self._whole_columns([name]).values().map(is_residue).collect()[0])
+
+    def _whole_columns(self, names: list[str]) -> Any:
+        runs = self.site.parts.flatMap(partial(_number_columns, names)).groupByKey(len(names))
+        return runs.mapValues(_in_order)
 
     @cached_property
     def tallies(self) -> dict[str, Tally]:
@@ -64,9 +75,12 @@ def _number_columns(names: list[str], part: Part) -> Iterator[tuple[str, tuple[i
         yield name, (first, table.numbers[: _ROWS_FOR_IDS - first, table.number_names.index(name)])
 
 
-def _look(column: tuple[str, Iterable[tuple[int, Floats]]]) -> tuple[str, Any]:
-    name, runs = column
-    return name, number_look(name, np.concatenate([run for _, run in sorted(runs, key=lambda run: run[0])]))
+def _in_order(runs: Iterable[tuple[int, Floats]]) -> Floats:
+    return np.concatenate([run for _, run in sorted(runs, key=lambda run: run[0])])
+
+
+def _look(column: tuple[str, Floats]) -> tuple[str, Any]:
+    return column[0], number_look(*column)
 
 
 def _value_counts(shards: int, part: Part) -> Iterable[tuple[tuple[str, int], Counter[str]]]:
