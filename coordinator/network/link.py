@@ -12,7 +12,6 @@ from protocol.envelope import Envelope, OtherVersion
 from protocol.errors import FarflungError, ProtocolError, SiteFailed, SiteRefused
 from protocol.keys import KeyPair, SiteCard
 from protocol.messages.status import Close
-from protocol.settings import host_and_port
 
 _MAX_CONNECTIONS = 20  # for one request; a link that drops more often will never carry it
 _WRONG_KEY_AFTER = 3  # handshakes in a row that the other end broke off
@@ -94,6 +93,8 @@ class Link:
             if self._broken_handshakes >= _WRONG_KEY_AFTER and not self._ever_up:
                 return self._wrong_key()
             return self._failed(f"it has not dialled in to {self._address}. Is its daemon running?")
+        if problem := self.endpoint.problem:
+            return self._failed(f"{problem}. Check its address in cluster.toml")
         if self._broken_handshakes:
             return self._failed(f"{self._address} closes each connection. Is the daemon behind it running?")
         if self._accepted:
@@ -125,8 +126,12 @@ class Link:
 
     def _note_broken_handshake(self) -> None:
         self._broken_handshakes += 1
-        suspect = self.site.address and not self._ever_up and self._broken_handshakes % _WRONG_KEY_AFTER == 0
-        if suspect and _greets(self._address, min(self._settings.silence, 2)):
+        suspect = not self._ever_up and self._broken_handshakes % _WRONG_KEY_AFTER == 0
+        if (
+            suspect
+            and self.endpoint.dialled
+            and _greets(self.endpoint.dialled, min(self._settings.silence, 2))
+        ):
             raise self._wrong_key()
 
     def _receive(self) -> None:
@@ -156,10 +161,10 @@ class Link:
         return SiteRefused(f"site {self.site.name}: {text}", [self.site.name])
 
 
-def _greets(address: str, timeout: float) -> bool:
+def _greets(address: tuple[str, int], timeout: float) -> bool:
     """Whether ZeroMQ is there. To libzmq, a wrong key looks like a tunnel with nothing behind it."""
     try:
-        with socket.create_connection(host_and_port(address), timeout) as connection:
+        with socket.create_connection(address, timeout) as connection:
             return connection.recv(1) == b"\xff"
     except OSError:
         return False

@@ -202,7 +202,8 @@ def _to_bind(address: str) -> str:
         return f"127.0.0.1:{port}"
     if host.startswith("127.") or host == "[::1]":
         return address
-    return f"[::]:{port}" if host.startswith("[") else f"0.0.0.0:{port}"
+    # A name may stand for an address of either family, and `[::]` serves both.
+    return f"0.0.0.0:{port}" if host.replace(".", "").isdigit() else f"[::]:{port}"
 
 
 def _plain(card: Settings) -> dict[str, Any]:

@@ -91,7 +91,7 @@ def check(site: SiteFile) -> None:
     if settings.listen is None:
         raise InputError(f"{settings.name} dials out, so it has no port to check. Use `farflung status`.")
     keys = KeyPair.read(settings.key_file)
-    address = settings.listen.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:")
+    address = settings.listen.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "127.0.0.1:")
     card = SiteCard(name=settings.name, key=keys.public, address=address)
     show_status(ClusterSites(ClusterSettings(sites=(card,)), keys), wait=0)
 

@@ -16,6 +16,8 @@ _NOT_READY = {
     None: "still loading its table. --wait waits for it",
     "table": "its table cannot be read. The site's log has the details",
     "ledger": "its ledger was moved, replaced or emptied. Its operator must put it back and restart the site",
+    "disk": "its ledger's disk is full or takes no writes, so no reply could be recorded",
+    "worklists": "its folder for worklists cannot be written. Check `worklists` in site.toml",
 }
 Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Keep asking for this long.")]
 

@@ -8,11 +8,12 @@ from protocol.messages.base import Count, Disclosure, Message, Reply, Request
 
 MAX_FAILURE_CHARS = 2_000
 Cause = Literal["refused", "input", "protocol", "lost", "failed"]
+Fault = Literal["table", "ledger", "disk", "worklists"]
 
 
 class SiteStatus(Reply):
     ready: bool  # False while the site loads its table, or has a fault
-    fault: Literal["table", "ledger"] | None = None
+    fault: Fault | None = None
     jobs: Count
     min_group: Count
     allow_rows: Count

@@ -1,21 +1,26 @@
 """Whether the site could run a job now. Tables load in another thread, so the daemon's loop goes on."""
 
+import os
+import tempfile
 from concurrent.futures import Executor, Future, wait
 from contextlib import suppress
+from pathlib import Path
 
 from protocol.errors import JobLost
-from protocol.messages.status import SiteStatus
+from protocol.messages.status import Fault, SiteStatus
 from site_node.daemon.source import Source, version_of
 from site_node.daemon.warm_up import warm_up
 from site_node.privacy.ledger import DiskLedger
 from site_node.settings import SiteSettings, log
 
 _BRIEF_SECONDS = 0.2  # a small table is then read before the answer, and is never seen loading
+_TRIAL_BYTES = 1 << 16
 
 
 class Health:
     def __init__(self, source: Source, ledger: DiskLedger, workers: Executor, settings: SiteSettings) -> None:
         self._source, self._ledger, self._workers = source, ledger, workers
+        self._ledger_folder = settings.ledger.resolve().parent
         self._version = version_of(settings)
         self._first = self._loading = workers.submit(self._start, settings)
 
@@ -30,15 +35,24 @@ class Health:
             self._loading.add_done_callback(_log_failure)
             wait([self._loading], _BRIEF_SECONDS)
         loaded = self._loading.done()
-        broken, has_ledger = loaded and self._loading.exception(), self._ledger.is_in_place()
+        fault = "table" if loaded and self._loading.exception() else self._storage_fault(settings)
         return SiteStatus(
-            ready=loaded and has_ledger and not broken,
-            fault="table" if broken else None if has_ledger else "ledger",
+            ready=loaded and not fault,
+            fault=fault,
             jobs=jobs,
             min_group=settings.min_group,
             allow_rows=settings.allow_rows,
             rows_sent=len(self._ledger.rows_sent),
         )
+
+    def _storage_fault(self, settings: SiteSettings) -> Fault | None:
+        if not self._ledger.is_in_place():
+            return "ledger"
+        # The ledger is open already, so it needs room but no right to make a file.
+        if (refusal := _trial_write(self._ledger_folder)) and not isinstance(refusal, PermissionError):
+            return "disk"
+        nearest = next(filter(os.path.lexists, [settings.worklists, *settings.worklists.parents]))
+        return "worklists" if _trial_write(nearest) else None
 
     def _start(self, settings: SiteSettings) -> None:
         self._load(settings)
@@ -49,6 +63,16 @@ class Health:
     def _load(self, settings: SiteSettings) -> None:
         with suppress(JobLost):  # the file is being written, and will be read again
             self._source.snapshot(settings)
+
+
+def _trial_write(folder: Path) -> OSError | None:
+    """Only a real write meets quotas, reserved blocks and read-only mounts alike."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(os.urandom(_TRIAL_BYTES))  # which no file system can compress away
+    except OSError as error:
+        return error
+    return None
 
 
 def _log_failure(loading: Future[None]) -> None:

@@ -54,9 +54,13 @@ class Daemon:
             poller = zmq.Poller()
             for each in (self._socket, self._authenticator.socket, self._bell):
                 poller.register(each, zmq.POLLIN)
+            said = endpoint.problem
             while not stopped():
                 self._turn(dict(poller.poll(_TICK_MS)))
                 endpoint.events()
+                if (problem := endpoint.problem) and problem != said:
+                    log.warning("%s. Check `dial` in site.toml. Still trying", problem)
+                said = problem
                 self._health.raise_if_start_failed()
             log.info("stopping")
         finally:
