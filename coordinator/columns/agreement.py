@@ -80,7 +80,8 @@ def _match_columns(descriptions: dict[str, Description]) -> dict[str, dict[str, 
             holder, column = next(iter(by_site.items()))
             raise InputError(
                 f"Site {holder} has a column {column.name!r} that site {', '.join(lacking)} lacks. "
-                f"Give it the same name at each site, or pass --ignore {column.name!r}."
+                f"Give it the same name at each site, pass --optional {column.name!r} to count it "
+                f"as missing there, or pass --ignore {column.name!r}."
             )
     return summaries
 

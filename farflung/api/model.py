@@ -19,7 +19,7 @@ from farflung.api.table_arguments import ReadingArguments
 from farflung.api.tabular import Tabular
 from protocol.errors import InputError
 from protocol.messages.base import FEW
-from protocol.messages.columns import TableOptions, match_key
+from protocol.messages.columns import TableOptions, column_and_token, match_key
 from protocol.messages.model import FederatedModel, SolvingSet
 from site_node.scoring.scorer import Scorer
 from site_node.tables.read import read_chunks
@@ -100,9 +100,15 @@ class Model(Tabular):
         categories = tuple(self.column_names("category"))
         needed = set(map(match_key, categories))
         text = [name for name in self.options.text if match_key(name) in needed]
-        missing = dict.fromkeys([*self.options.missing, *given.missing])
+        columns = {match_key(column.name) for column in self.stored.space.columns}
+        usual = [
+            each
+            for each in self.options.missing
+            if match_key(column_and_token(each)[0] or "") in {"", *columns}
+        ]
+        missing = dict.fromkeys([*usual, *given.missing])
         known = {"missing": tuple(missing), "text": (*text, *given.text), "categories": categories}
-        return given.model_copy(update=known)
+        return given.model_copy(update=known | {"optional": (*self.options.optional, *given.optional)})
 
     def chunks(self, source: Any, given: TableOptions, name: str = "the table") -> Iterator[Table]:
         """A table's rows, a chunk at a time. The training tables' id column is used if this one has it."""

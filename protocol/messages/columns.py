@@ -1,5 +1,6 @@
 """Agreeing on one feature space, the first step of every job."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -24,7 +25,8 @@ class TableOptions(Message):
     keep: tuple[str, ...] = ()  # columns to measure even though they look like ids
     text: tuple[str, ...] = ()  # columns to read as text even though they hold numbers
     categories: tuple[str, ...] = ()  # a model's: text too, but the table need not have them
-    missing: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()  # columns that are empty at a site that lacks them
+    missing: tuple[str, ...] = ()  # each is TOKEN, or COLUMN=TOKEN
     sheet: str | None = None
     header: bool | None = None  # None: decide from the file
     decimal: Literal[".", ","] | None = None
@@ -35,6 +37,20 @@ class TableOptions(Message):
     skip_lines: Count | None = None  # above the header
     header_rows: Count | None = None
     footer_rows: Count | None = None
+
+    def missing_in(self, column: str | None) -> list[str]:
+        """The tokens that mean missing in this column, or with None, in some column."""
+        return [
+            token
+            for name, token in map(column_and_token, self.missing)
+            if None in (name, column) or match_key(name or "") == match_key(column or "")
+        ]
+
+
+def column_and_token(missing: str) -> tuple[str | None, str]:
+    """In a token such as <=5, what stands before the = is no name."""
+    name, equals, token = missing.partition("=")
+    return (name, token) if equals and re.search(r"\w", name) else (None, missing)
 
 
 class ColumnSummary(Message):

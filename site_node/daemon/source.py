@@ -11,7 +11,15 @@ from site_node.tables.read import read_table
 from site_node.tables.table import Table
 
 _UNREADABLE = "its table cannot be read as site.toml describes it. The site's log has the details"
-_FOR_JOBS = {"id", "ignore", "keep", "text", "categories", "missing"}  # the other options are the operator's
+_FOR_JOBS = {
+    "id",
+    "ignore",
+    "keep",
+    "text",
+    "categories",
+    "missing",
+    "optional",
+}  # the other options are the operator's
 
 
 class Snapshot:

@@ -39,7 +39,7 @@ class Facts:
 
 @answer.register
 def describe(request: Describe, job: SiteJob) -> Description:
-    table = job.load(request.options)
+    table = job.load(request.options).with_columns(request.options.optional)
     job.site = request.site
     job.keep(table)
     # `top` is exact only with exact moments. The gate refuses it for a site with too few rows.

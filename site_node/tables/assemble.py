@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from protocol.errors import InputError
-from protocol.messages.columns import match_key
+from protocol.messages.columns import column_and_token, match_key
 from site_node.tables.batch import Batch, Cells, Wanted
 from site_node.tables.cells import proven_marks
 from site_node.tables.footer import Footer
@@ -44,9 +44,8 @@ def marks_of(batch: Batch, wanted: Wanted) -> frozenset[str]:
 
 def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], source: str) -> Table:
     id_name = _id_name(batch, wanted)
-    for name in wanted.options.text:
-        if not readers and not wanted.known and not wanted.skips(name):
-            column_for("--text", name, batch)
+    if not readers:
+        _check_named(batch, wanted)
     ids, texts, numbers, ignored = None, {}, {}, []
     for name, column in batch.columns.items():
         if column is None or name == batch.index != id_name:
@@ -73,6 +72,16 @@ def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], sourc
     units = {name: unit for name in numbers if (unit := readers[name].unit)}
     decimal = wanted.options.decimal or _only_mark(batch.marks or [readers[name].mark for name in numbers])
     return replace(table, units=units, decimal=decimal, source_rows=batch.source_rows)
+
+
+def _check_named(batch: Batch, wanted: Wanted) -> None:
+    """An option for a misspelt column would do nothing, unseen."""
+    options = wanted.options
+    named = [("--text", name) for name in options.text if not wanted.known]
+    named += [("--missing", name) for name, _ in map(column_and_token, options.missing) if name]
+    for flag, name in named:
+        if not wanted.skips(name) and match_key(name) not in map(match_key, options.optional):
+            column_for(flag, name, batch)
 
 
 def _only_mark(marks: Iterable[str | None]) -> Mark | None:

@@ -48,7 +48,7 @@ class _Tally:
     """How many rows hold each word. A few numbers of each unit and decimal mark stand for all the others."""
 
     def __init__(self, wanted: Wanted) -> None:
-        self.tokens = set(map(match_key, wanted.options.missing))
+        self.tokens = set(map(match_key, wanted.options.missing_in(None)))
         self.rows: Counter[Cell] = Counter()
         self.numbers: defaultdict[tuple[str, str], dict[float | None, Cell]] = defaultdict(dict)
 

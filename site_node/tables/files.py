@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from protocol.errors import InputError
 from protocol.limits import MAX_CELL_BYTES
-from site_node.tables import arrays, delimited, excel, json_lines
+from site_node.tables import arff, arrays, delimited, excel, json_lines, sas_spss_stata
 from site_node.tables.batch import MAX_ROW_BYTES, Batch, Wanted
 from site_node.tables.database import SQLITE_START
 
@@ -57,6 +57,8 @@ def _format_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch
         raise InputError("a release holds no rows. It serves `fit` and `compare`, without --spark.")
     if stream.peek(16).startswith(SQLITE_START):
         raise InputError('this is a SQLite database. Say what to read with --query "SELECT ...".')
+    if sas_spss_stata.recognises(stream.peek(sas_spss_stata.START_BYTES)):
+        return sas_spss_stata.batches(stream, wanted)
     if start.startswith(b"\x93NUMPY"):
         return arrays.npy_batches(stream, wanted)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -65,6 +67,8 @@ def _format_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch
     first = next(blocks, "").removeprefix("\ufeff")
     if "\0" in first[:4] or first.startswith("%PDF"):
         raise InputError(_NOT_TEXT)
+    if arff.recognises(first):
+        return arff.batches(chain([first], blocks), wanted)
     reader = json_lines.batches if json_lines.recognises(first) else delimited.batches
     return reader(chain([first], blocks), wanted)
 

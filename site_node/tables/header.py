@@ -60,7 +60,7 @@ class Head:
         return None, self.rows[next((i for i in range(at) if not self._is_title(self.rows[i])), at) :]
 
     def _kind(self, cell: str) -> str:
-        if cell in MISSING_AMONG_NUMBERS or cell in self.wanted.options.missing:
+        if cell in MISSING_AMONG_NUMBERS or cell in self.wanted.options.missing_in(None):
             return ""
         if is_date(cell):
             return "date"

@@ -46,8 +46,9 @@ class ColumnReader:
         if name in wanted.verdicts:
             self.kind, self.is_date, mark = wanted.verdicts[name]
             self.decimal = self.decimal or mark
-        self.tokens = {match_key(token) for token in options.missing}
-        numbers = [number for token in options.missing if (number := as_number(token.strip()))]
+        tokens = options.missing_in(name)
+        self.tokens = set(map(match_key, tokens))
+        numbers = [number for token in tokens if (number := as_number(token.strip()))]
         values = [n.value(n.mark or options.decimal or ".") for n in numbers]
         self.missing_values = np.array(values, np.float64)
         keeps_na = _PLACES.search(key) or key in map(match_key, options.text)

@@ -28,7 +28,7 @@ _COMPRESSIONS = {".gz", ".bz2", ".xz"}
 _FORMATS = {".csv", ".tsv", ".tab", ".psv", ".txt", ".data", ".dat", ".json", ".jsonl", ".ndjson", ".npy"}
 _FORMATS |= {".release"}
 _FORMATS |= {".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-_FORMATS |= {".db", ".sqlite", ".sqlite3"}
+_FORMATS |= {".db", ".sqlite", ".sqlite3", ".sas7bdat", ".xpt", ".sav", ".zsav", ".dta", ".arff"}
 
 
 def site_name(path: str | os.PathLike[str]) -> str:
@@ -82,11 +82,12 @@ def read_chunks(
     from their first rows. An error may come after some chunks.
     """
     if isinstance(source, Table):
-        yield source
+        yield source.with_columns(options.optional)
         return
     name = source_name(source, name)
     with errors_named(name):
-        yield from _tables(source, Wanted(options, numbers, texts, usual), name)
+        for table in _tables(source, Wanted(options, numbers, texts, usual), name):
+            yield table.with_columns(options.optional)
 
 
 def source_name(source: object, otherwise: str) -> str:

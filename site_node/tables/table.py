@@ -7,6 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from protocol.messages.columns import match_key
+
 Mark = Literal[".", ","]
 
 
@@ -50,6 +52,17 @@ class Table:
         """By which the user finds the rows of a chunk that starts at `first_row`."""
         rows = self.source_rows
         return range(first_row, first_row + len(self)) if rows is None else rows.tolist()
+
+    def with_columns(self, names: Iterable[str]) -> "Table":
+        """With an empty column for each of these that it lacks."""
+        present = set(map(match_key, (*self.names, *self.ignored, self.id_name or "")))
+        lacking = tuple({match_key(name): name for name in names if match_key(name) not in present}.values())
+        if not lacking:
+            return self
+        numbers = np.hstack([self.numbers, np.full((len(self), len(lacking)), np.nan)])
+        return replace(
+            self, names=self.names + lacking, number_names=self.number_names + lacking, numbers=numbers
+        )
 
     def narrowed(self, names: Iterable[str]) -> "Table":
         """Only these of its columns. The numbers are copied only if some are left out."""
