@@ -50,7 +50,7 @@ def agree(job: Job, purpose: Literal["top", "fit"], options: TableOptions, scale
     ignored = {match_key(name): name for each in descriptions.values() for name in each.ignored}
     ids = dict.fromkeys(each.id for each in descriptions.values() if each.id)
     _check_named(options, summaries.keys() | ignored.keys() | set(map(match_key, ids)))
-    roles = decide_roles(summaries, descriptions, scale, exact=purpose == "top")
+    roles = decide_roles(summaries, descriptions, scale)
     space = _feature_space(roles)
     job.ask_all(Adopt(space=space))
     roles += [ColumnRole(name, "id") for name in ids] + [

@@ -27,14 +27,11 @@ class ColumnRole:
     note: str = ""
     missing: int = 0
     more_missing: bool = False  # some site said only "few"
-    fewer_missing: bool = False  # in `fit`, a site with too few values says that it has none
     advice: str = ""
     column: NumberColumn | CategoryColumn | None = None
 
     @property
     def missing_text(self) -> str:
-        if self.fewer_missing:
-            return f"{'about' if self.more_missing else 'up to'} {self.missing:,}"
         if self.more_missing:
             return f"over {self.missing:,}" if self.missing else "a few"
         return f"{self.missing:,}"
@@ -44,18 +41,18 @@ class ColumnRole:
 
 
 def decide_roles(
-    summaries: dict[str, BySite], descriptions: dict[str, Description], scale: Scale, exact: bool
+    summaries: dict[str, BySite], descriptions: dict[str, Description], scale: Scale
 ) -> list[ColumnRole]:
     rows = {site: each.rows for site, each in descriptions.items()}
-    roles = [_role(by_site, rows, scale, exact) for by_site in summaries.values()]
+    roles = [_role(by_site, rows, scale) for by_site in summaries.values()]
     if len(roles) == 1 and not roles[0].column:  # a table's only column is what its user wants measured
         (by_site,) = summaries.values()
         if all(each.kind == "number" for each in by_site.values()):
-            return [_number(roles[0].name, by_site, rows, scale, exact)]
+            return [_number(roles[0].name, by_site, rows, scale)]
     return roles
 
 
-def _role(by_site: BySite, rows: dict[str, int], scale: Scale, exact: bool) -> ColumnRole:
+def _role(by_site: BySite, rows: dict[str, int], scale: Scale) -> ColumnRole:
     name = next(iter(by_site.values())).name
     kinds = {each.kind: site for site, each in by_site.items() if each.kind != "empty"}
     looks: Counter[str | None] = Counter()
@@ -78,7 +75,7 @@ def _role(by_site: BySite, rows: dict[str, int], scale: Scale, exact: bool) -> C
         return ColumnRole(name, "label", "dates or times")
     if "text" in kinds:
         return _category(name, by_site, rows)
-    role = _number(name, by_site, rows, scale, exact)
+    role = _number(name, by_site, rows, scale)
     if looks["clock"] > looks.total() / 2:
         advice = f"Column {name!r} is measured, so rows at unusual times stand out."
         return replace(role, advice=f"{advice} If they should not, pass --ignore; if they should, --keep.")
@@ -88,7 +85,7 @@ def _role(by_site: BySite, rows: dict[str, int], scale: Scale, exact: bool) -> C
     return role
 
 
-def _number(name: str, by_site: BySite, rows: dict[str, int], scale: Scale, exact: bool) -> ColumnRole:
+def _number(name: str, by_site: BySite, rows: dict[str, int], scale: Scale) -> ColumnRole:
     parts = np.array([[each.count, each.mean, each.deviation] for each in by_site.values()])
     _, mean, deviation = (float(each[0]) for each in pooled(Moments(*parts.T[:, :, None])))
     if deviation <= abs(mean) * _RESIDUE and not parts[:, 2].any():  # 0.3 at one site, 0.1 + 0.2 at another
@@ -99,10 +96,7 @@ def _number(name: str, by_site: BySite, rows: dict[str, int], scale: Scale, exac
     centre, unit = (mean, deviation or 1.0) if scale == "standard" else (0.0, 1.0)
     column = NumberColumn(name=name, mean=mean, deviation=deviation, centre=centre, scale=unit)
     missing = [rows[site] - each.count or each.missing for site, each in by_site.items()]
-    withheld = not exact and not all(each.count for each in by_site.values())
-    return ColumnRole(
-        name, "number", "" if deviation else "constant", *_total(missing), withheld, column=column
-    )
+    return ColumnRole(name, "number", "" if deviation else "constant", *_total(missing), column=column)
 
 
 def _category(name: str, by_site: BySite, rows: dict[str, int]) -> ColumnRole:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from anomaly_math.columns.scaling import scale_into
-from anomaly_math.runtime.kernel import Floats
+from anomaly_math.runtime.kernel import Floats, Ints
 from protocol.errors import InputError
 from protocol.listing import some_of
 from protocol.messages.columns import CategoryColumn, FeatureSpace, NumberColumn, match_key
@@ -46,19 +46,34 @@ def encode_rows(table: Table, space: FeatureSpace, out: Floats | None = None) ->
     points = np.empty((len(table), space.width)) if out is None else out
     if not len(table) and not table.names:
         return points
-    number_places = {name: place for place, name in enumerate(table.number_names)}
     routes, terms = [], []
+    places = iter(number_places(table, space))
     for column, name, features in layout(table, space):
         if isinstance(column, CategoryColumn):
-            _encode_category(_text(table, name), column, points[:, features])
-        elif name in number_places:
-            routes.append((number_places[name], features.start))
-            terms.append((column.mean, column.centre, column.scale))
+            _encode_category(category_codes(table, name, column), column, points[:, features])
         elif len(table):
-            raise _wrong_kind(table, name, "text", "numbers")
+            routes.append((next(places), features.start))
+            terms.append((column.mean, column.centre, column.scale))
     if routes:
         scale_into(points, table.numbers, np.array(routes), np.array(terms))
     return points
+
+
+def number_places(table: Table, space: FeatureSpace) -> list[int]:
+    """Where each number column of the space is in `table.numbers`. An empty table may lack some."""
+    places = {name: place for place, name in enumerate(table.number_names)}
+    names = [name for column, name, _ in layout(table, space) if column.kind == "number"]
+    if len(table) and (wrong := [name for name in names if name not in places]):
+        raise _wrong_kind(table, wrong[0], "text", "numbers")
+    return [places[name] for name in names if name in places]
+
+
+def category_codes(table: Table, name: str, column: CategoryColumn) -> Ints:
+    """Each cell's place among the levels, with one past the last for any other value, and -1 if missing."""
+    text = _text(table, name)
+    places = {match_key(level): place for place, level in enumerate(column.levels)}
+    codes: Ints = np.array([*(places.get(match_key(each), len(places)) for each in text.levels), -1])
+    return codes[text.codes]
 
 
 def typical_point(space: FeatureSpace) -> Floats:
@@ -78,14 +93,10 @@ def _text(table: Table, name: str) -> Text:
     raise _wrong_kind(table, name, "numbers", "categories")
 
 
-def _encode_category(text: Text, column: CategoryColumn, features: Floats) -> None:
-    rare = len(column.levels)
-    places = {match_key(level): place for place, level in enumerate(column.levels)}
-    # The last entry serves code -1, a missing cell.
-    feature_of_row = np.array([*(places.get(match_key(level), rare) for level in text.levels), 0])[text.codes]
+def _encode_category(codes: Ints, column: CategoryColumn, features: Floats) -> None:
     features[:] = 0
-    features[np.arange(len(features)), feature_of_row] = np.where(feature_of_row == rare, column.rare, 1)
-    features[text.codes < 0] = [*column.shares, 0]
+    features[np.arange(len(features)), codes] = np.where(codes == len(column.levels), column.rare, 1)
+    features[codes < 0] = [*column.shares, 0]
 
 
 def _wrong_kind(table: Table, name: str, found: str, wanted: str) -> InputError:

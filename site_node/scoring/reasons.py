@@ -30,25 +30,38 @@ def reasons_for(
 
     `basis` says what the usual points are: one `Basis`, or one for each of their entries.
     """
-    columns, bases = list(layout(table, space)), np.broadcast_to(basis, usual_points.shape)
-    by_column = np.add.reduceat(blame, [features.start for _, _, features in columns], axis=1)
-    shares = by_column / np.maximum(by_column.sum(axis=1, keepdims=True), 1e-300)
+    columns = list(layout(table, space))
+    starts = [features.start for _, _, features in columns]
+    usual = np.column_stack([_in_own_units(each, usual_points[:, features]) for each, _, features in columns])
+    bases = np.broadcast_to(basis, usual_points.shape)[:, starts]
+    return reasons_by_column(table, space, rows, usual, np.add.reduceat(blame, starts, axis=1), bases)
+
+
+def reasons_by_column(
+    table: Table, space: FeatureSpace, rows: Ints, usual: Floats, blame: Floats, basis: ArrayLike
+) -> list[tuple[Reason, ...]]:
+    """The arrays have an entry for each row and column of the space.
+
+    A usual number is in the table's own units. A usual category is its place among the levels, or -1.
+    """
+    columns, bases = list(layout(table, space)), np.broadcast_to(basis, usual.shape)
+    shares = blame / np.maximum(blame.sum(axis=1, keepdims=True), 1e-300)
     leading = np.argsort(-shares, axis=1, kind="stable")[:, :_MOST_REASONS]
     shares = np.take_along_axis(shares, leading, axis=1)
     named = shares > np.where(np.arange(shares.shape[1]), _LEAST_SHARE, 0)
     found: list[list[Reason]] = [[] for _ in rows]
     for rank in range(shares.shape[1]):
         for place in set(leading[named[:, rank], rank].tolist()):
-            column, name, features = columns[place]
+            column, name, _ = columns[place]
             which = np.flatnonzero(named[:, rank] & (leading[:, rank] == place))
             values = _cells(table, name, rows[which])
-            usuals = _in_own_units(column, usual_points[which, features])
+            usuals = _as_cells(column, usual[which, place])
             parts = shares[which, rank].round(2).tolist()
-            for at, value, usual, share in zip(which.tolist(), values, usuals, parts, strict=True):
-                if not _same(value, usual):  # neighbours that differ among themselves add distance too
-                    kind = bases[at, features.start].item()
+            for at, value, typical, share in zip(which.tolist(), values, usuals, parts, strict=True):
+                if not _same(value, typical):  # neighbours that differ among themselves add distance too
+                    kind = bases[at, place].item()
                     found[at].append(
-                        Reason(column=column.name, value=value, usual=usual, share=share, basis=kind)
+                        Reason(column=column.name, value=value, usual=typical, share=share, basis=kind)
                     )
     return list(map(tuple, found))
 
@@ -66,13 +79,22 @@ def _same(value: Cell, usual: Cell) -> bool:
     return value == usual
 
 
-def _in_own_units(column: NumberColumn | CategoryColumn, features: Floats) -> list[Cell]:
+def _in_own_units(column: NumberColumn | CategoryColumn, features: Floats) -> Floats:
     if isinstance(column, CategoryColumn):
-        return [column.levels[shares.argmax()] if shares.any() else None for shares in features[:, :-1]]
+        return np.where(features[:, :-1].any(axis=1), features[:, :-1].argmax(axis=1), -1.0)
     with np.errstate(over="ignore"):
-        values = np.clip(features[:, 0] * column.scale + column.centre, -MAX_MAGNITUDE, MAX_MAGNITUDE)
+        return features[:, 0] * column.scale + column.centre
+
+
+def _as_cells(column: NumberColumn | CategoryColumn, usual: Floats) -> list[Cell]:
+    if isinstance(column, CategoryColumn):
+        return [None if place < 0 else column.levels[int(place)] for place in usual.tolist()]
+    if not column.deviation:
+        return [column.mean] * len(usual)
+    values = np.clip(usual, -MAX_MAGNITUDE, MAX_MAGNITUDE)
     sizes = np.abs(values)
-    values[sizes <= 1e-9 * column.deviation] = 0  # what rounding left of a zero
-    # Three significant digits, or more where the column varies only in later ones.
-    digits = 2 - np.floor(np.log10(np.clip(sizes, 1e-320, 10 * column.deviation or np.inf)))
+    values[sizes <= 1e-9 * min(column.deviation, 1)] = 0  # what rounding left of a zero
+    # Three significant digits, or more where the column varies only in later ones. A year keeps all four.
+    digits = 2 - np.floor(np.log10(np.clip(sizes, 1e-320, 10 * column.deviation)))
+    digits = np.where(sizes < 1e4, np.maximum(digits, 0), digits)
     return list(map(round, values.tolist(), digits.astype(int).tolist()))

@@ -150,10 +150,3 @@ def test_only_a_names_last_word_makes_it_an_id():
     random = np.random.default_rng(0)
     table = pd.DataFrame({name: random.choice(10**6, 200, replace=False) for name in measured + labels})
     assert roles(farflung.top(table)) == dict.fromkeys(measured, "number") | dict.fromkeys(labels, "label")
-
-
-def test_a_count_of_missing_cells_says_when_it_is_a_bound():
-    rows = np.random.default_rng(0).normal(size=(400, 2))
-    rows[201:, 1] = np.nan  # the second site has one value, which `fit` withholds
-    assert farflung.top(np.split(rows, 2)).agreement.roles[1].missing_text == "199"
-    assert farflung.fit(np.split(rows, 2)).agreement.roles[1].missing_text == "up to 200"
