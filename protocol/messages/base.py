@@ -45,7 +45,8 @@ class Disclosure:
     counts: tuple[int, ...] = ()  # each count stated, and the rows under each summary; FEW is allowed
     rows: tuple[int, ...] = ()  # places of the rows sent as they are
     identified: tuple[int, ...] = ()  # places of the rows whose id and cells are shown
-    exposed: tuple[int, ...] = ()  # places of the rows with a cell that a summary gives away
+    exposed: tuple[int, ...] = ()  # places of the rows that its numbers give away
+    gone: tuple[str, ...] = ()  # hashes of such rows that the table no longer holds
     distances: int = 0  # distances, or bounds made of them, that involve rows which stay
 
 

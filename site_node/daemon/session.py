@@ -1,6 +1,6 @@
 """One job at this site: a request's bytes in, through the gate and a site half, and a reply's bytes out."""
 
-from dataclasses import replace
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from protocol.codec import decode
@@ -11,8 +11,8 @@ from protocol.messages.base import Disclosure, Reply, Request
 from protocol.messages.columns import Adopt, Describe, TableOptions
 from protocol.messages.status import MAX_FAILURE_CHARS, Cause, Failure
 from site_node.daemon.source import Source
+from site_node.daemon.top_guard import TopGuard
 from site_node.jobs.dispatch import SiteJob, answer
-from site_node.privacy.exposure import exposed_rows
 from site_node.privacy.gate import Account, Gate
 from site_node.settings import log
 from site_node.tables.table import Table
@@ -40,6 +40,7 @@ class Session:
         self._source = source
         self._key = key
         self._opened: tuple[Account, SiteJob] | None = None
+        self._guard: TopGuard | None = None
         self._adopted = False
 
     def respond(self, letter: Envelope) -> Envelope:
@@ -55,16 +56,24 @@ class Session:
         request = decode(letter.body, REQUESTS[letter.kind])
         account, job = self._open(request) if isinstance(request, Describe) else self._continue(request)
         self._gate.admit(request, account)
-        reply = answer(request, job)
-        if isinstance(reply, top.Offers):
-            reply = reply.model_copy(update={"room": min(self._gate.room, len(reply.keys))})
-        sealed = letter.holding(reply)
-        if len(sealed.body) > MAX_BODY_BYTES:
-            raise ProtocolError(f"the reply would pass the limit of {MAX_BODY_BYTES >> 20} MiB")
-        self._gate.release(request, _disclosure(request, reply, job), sealed.size, account)
+        with self._reply(request, account, job) as (reply, disclosure):
+            sealed = letter.holding(reply)
+            if len(sealed.body) > MAX_BODY_BYTES:
+                raise ProtocolError(f"the reply would pass the limit of {MAX_BODY_BYTES >> 20} MiB")
+            self._gate.release(request, disclosure, sealed.size, account)
         self._opened = account, job
         self._adopted |= isinstance(request, Adopt)
         return sealed
+
+    def _reply(
+        self, request: Request[Any], account: Account, job: SiteJob
+    ) -> AbstractContextManager[tuple[Reply, Disclosure]]:
+        if isinstance(request, Describe):
+            self._guard = TopGuard(self._gate, account.table, job) if account.purpose == "top" else None
+        if self._guard:
+            return self._guard.answer(request)
+        reply = answer(request, job)
+        return nullcontext((reply, reply.disclosure()))
 
     def _open(self, request: Describe) -> tuple[Account, SiteJob]:
         if self._opened:
@@ -107,10 +116,3 @@ class Session:
             return Failure(cause="failed", text=f"it failed at {kind}. The site's log has the details")
         log.warning("job %s: %s not answered: %r", self.name, kind, str(error)[:MAX_FAILURE_CHARS])
         return Failure(cause=cause, text=text[:MAX_FAILURE_CHARS])
-
-
-def _disclosure(request: Request[Any], reply: Reply, job: SiteJob) -> Disclosure:
-    """Which rows exact moments give away is known only here: the reply must not name them."""
-    if isinstance(request, Describe) and request.job == "top":
-        return replace(reply.disclosure(), exposed=exposed_rows(job.table.numbers, job.min_group))
-    return reply.disclosure()

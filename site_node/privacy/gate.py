@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,12 +10,11 @@ from protocol.errors import ProtocolError, SiteFailed, SiteRefused
 from protocol.messages.base import FEW, Disclosure, Request
 from protocol.messages.top import Shortlist
 from site_node.privacy.ledger import Entry, Ledger
-from site_node.privacy.row_hashes import hash_rows
+from site_node.privacy.row_hashes import RowHashes
 from site_node.settings import SiteSettings, log
 from site_node.tables.table import Table
 
-_HASHED_AT_ONCE = 1 << 16
-_FOR_MOMENTS = "more, since the exact mean of a nearly empty or nearly constant column gives cells away"
+_WHAT_WORKS = "`compare`, `fit` and `score` need no rows"
 
 
 @dataclass
@@ -33,7 +32,7 @@ class Gate:
     def __init__(self, settings: Callable[[], SiteSettings], ledger: Ledger, secret: bytes) -> None:
         self.settings = settings
         self.ledger = ledger
-        self._secret = secret
+        self.hashes = RowHashes(secret)
         self._lock = threading.Lock()  # jobs share one cap
 
     def admit(self, request: Request[Any], account: Account) -> None:
@@ -53,14 +52,14 @@ class Gate:
             raise SiteRefused("key not accepted")
         if any(count not in (0, FEW) and count < settings.min_group for count in disclosure.counts):
             raise SiteRefused(f"the reply would describe fewer than min_group = {settings.min_group} rows")
-        if disclosure.rows or disclosure.exposed or disclosure.identified or disclosure.distances:
+        if replace(disclosure, counts=()) != Disclosure():
             self._require_consent(account)
         if not account.rows_sent.issuperset(disclosure.identified):
             raise ProtocolError("ids leave only for rows that this job has been sent")
         if disclosure == Disclosure():
             return
         charged = disclosure.rows + disclosure.exposed
-        hashes = hash_rows(account.table, charged, self._secret) if charged else []
+        hashes = [*self.hashes.of(account.table, charged), *disclosure.gone]
         with self._lock:
             entry = Entry(
                 time=datetime.now(UTC),
@@ -74,8 +73,9 @@ class Gate:
                 distances=disclosure.distances,
                 rows=disclosure.rows,
                 exposed=disclosure.exposed,
+                gone=len(disclosure.gone),
                 ids=disclosure.identified,
-                new_rows=self._within_cap(hashes, settings.allow_rows, bool(disclosure.exposed)),
+                new_rows=self._within_cap(hashes, settings.allow_rows, not disclosure.rows),
             )
             self._record(entry)
         account.rows_sent.update(disclosure.rows)
@@ -90,12 +90,12 @@ class Gate:
         if not settings.allow_rows:
             raise SiteRefused(
                 "it sends summaries only (allow_rows = 0), and `top` needs some rows. "
-                "Ask its operator to raise allow_rows in site.toml, or use `fit`"
+                f"Ask its operator to raise allow_rows in site.toml. {_WHAT_WORKS}"
             )
         if 0 < len(account.table) < settings.min_group:
             raise SiteRefused(
                 f"it has too few rows for `top` (min_group = {settings.min_group}). "
-                f"`--without {settings.name}` searches the other sites"
+                f"`--without {settings.name}` searches the other sites. {_WHAT_WORKS}"
             )
 
     def _within_cap(self, hashes: Sequence[str], cap: int, exposed: bool) -> tuple[str, ...]:
@@ -104,22 +104,14 @@ class Gate:
         if new and len(sent) + len(new) > cap:
             raise SiteRefused(
                 f"its cap is reached (allow_rows = {cap}): {len(sent)} rows have left, and the job needs "
-                f"{_FOR_MOMENTS if exposed else f'{len(new)} more'}. "
-                "Ask its operator to raise allow_rows in site.toml"
+                f"{len(new)} more{', which its exact figures would give away' * exposed}. "
+                f"Ask its operator to raise allow_rows in site.toml. {_WHAT_WORKS}"
             )
         return new
 
     def _covers(self, table: Table) -> bool:
-        sent, room = self.ledger.rows_sent, self.room
-        if len(table) <= room:
-            return True
-        new: set[str] = set()
-        for start in range(0, len(table), _HASHED_AT_ONCE):
-            rows = range(start, min(start + _HASHED_AT_ONCE, len(table)))
-            new.update(each for each in hash_rows(table, rows, self._secret) if each not in sent)
-            if len(new) > room:
-                return False
-        return True
+        room = self.room
+        return len(table) <= room or len(set(self.hashes.of(table)) - self.ledger.rows_sent) <= room
 
     def _record(self, entry: Entry) -> None:
         try:

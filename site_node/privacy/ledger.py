@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from protocol.errors import InputError
 from site_node.output.durable import sync, sync_folder
+from site_node.privacy.exposure.past import PastTotals
 
 _HEADING = b'{"ledger":"farflung","version":1}\n'
 
@@ -30,6 +31,7 @@ class Entry(BaseModel):
     distances: int = 0
     rows: tuple[int, ...] = ()
     exposed: tuple[int, ...] = ()
+    gone: int = 0  # exposed rows that have no place, since the table no longer holds them
     ids: tuple[int, ...] = ()
     new_rows: tuple[str, ...] = ()  # hashes of the rows that had never left before
 
@@ -110,6 +112,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self.rows_sent: set[str] = set()
+        self.past = PastTotals()
 
     def append(self, entry: Entry) -> None:
         self.rows_sent.update(entry.new_rows)
@@ -118,7 +121,7 @@ class Ledger:
 class DiskLedger(Ledger):
     def __init__(self, path: Path) -> None:
         super().__init__()
-        self._path = path
+        self._path, self.past = path, PastTotals(path.with_suffix(".totals"))
         try:
             self._file = open(path, "ab", buffering=0)  # noqa: SIM115 (its lock lasts as long as the daemon)
             _lock(self._file, path)

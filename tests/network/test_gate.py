@@ -21,7 +21,7 @@ from protocol.messages.score import ScoreRows
 from protocol.messages.top import Definition, Explain, Fetch, NextRows, Offer, Shortlist, StartSearch
 from site_node.daemon.session import REQUESTS, Session
 from site_node.daemon.source import Source
-from site_node.privacy.exposure import exposed_rows
+from site_node.privacy.exposure.moments import exposed_rows
 from site_node.privacy.gate import Account, Gate
 from site_node.privacy.ledger import DiskLedger, read_entries
 from site_node.settings import LiveSettings
@@ -140,7 +140,7 @@ def test_rows_that_an_exact_mean_gives_away_count_against_the_cap(tmp_path, usua
     rows[[3, 17], 2] = 41.5, 12.25
     site = Site(tmp_path, rows, allow_rows=1)
     refusal = site.describe("top")
-    assert (refusal.cause, "gives cells away" in refusal.text) == ("refused", True)
+    assert (refusal.cause, "would give away" in refusal.text) == ("refused", True)
     assert site.describe("top", ignore=("pulse",)).rows == site.describe("fit").rows == 40
     assert not site.gate.ledger.rows_sent
     edit(site.path, allow_rows=2)
