@@ -1,8 +1,15 @@
 """Draws the stand-in: a table of made-up rows that resemble those of a release."""
 
+import math
+
 import numpy as np
 
-from protocol.messages.release import Release
+from anomaly_math.mixtures.estimates import coloured
+from anomaly_math.mixtures.warp import unwarped
+from anomaly_math.runtime.kernel import Floats, Ints
+from protocol.limits import MAX_MAGNITUDE
+from protocol.messages.release import LENGTHS, Batch, Release
+from protocol.messages.schema import Schema
 from site_node.tables.table import Table, Text
 
 _ROWS = 3_000
@@ -11,18 +18,51 @@ _ROWS = 3_000
 def stand_in(release: Release) -> Table:
     """A label is a column of missing cells. The same release gives the same rows."""
     random, schema = np.random.default_rng(0), release.declared
-    batch = max(release.batches, key=lambda each: each.rows)
-    variances, directions = np.linalg.eigh(batch.mixture.covariance)
-    draws = random.normal(size=(_ROWS, len(variances))) * np.sqrt(np.maximum(variances, 0.02))
-    points = np.sinh(np.clip(batch.mixture.mean + draws @ directions.T, -12, 12))
-    numbers = points * [each.scale for each in schema.numbers] + [each.centre for each in schema.numbers]
-    numbers[random.random(numbers.shape) > batch.profile.filled_shares] = np.nan
-    texts, counts = {}, np.maximum(batch.profile.values.values[0], 1e-9)
-    for each in schema.categories:
-        own, counts = np.split(counts, [len(each.values) + 1])
-        codes = random.choice(len(own), _ROWS, p=own / own.sum()).astype(np.int32)
-        texts[each.name] = Text(np.where(codes < len(each.values), codes, -1).astype(np.int32), each.values)
+    sizes = np.array([batch.rows for batch in release.batches], float)
+    drawn = [
+        _draw(batch, schema, math.ceil(_ROWS * size / sizes.sum()), random)
+        for batch, size in zip(release.batches, sizes, strict=True)
+    ]
+    numbers, codes = (np.concatenate(parts) for parts in zip(*drawn, strict=True))
+    texts = {
+        each.name: Text(np.where(own < len(each.values), own, -1).astype(np.int32), each.values)
+        for each, own in zip(schema.categories, codes.T, strict=True)
+    }
     labels = [each.name for each in schema.columns if each.kind == "label"]
-    numbers = np.hstack([numbers, np.full((_ROWS, len(labels)), np.nan)])
+    numbers = np.hstack([numbers, np.full((len(numbers), len(labels)), np.nan)])
     names, number_names = (each.name for each in schema.columns), (each.name for each in schema.numbers)
     return Table("its stand-in", tuple(names), (*number_names, *labels), numbers, texts, from_array=True)
+
+
+def _draw(batch: Batch, schema: Schema, rows: int, random: np.random.Generator) -> tuple[Floats, Ints]:
+    groups = random.choice(
+        len(batch.mixture.counts), rows, p=batch.mixture.counts / batch.mixture.counts.sum()
+    )
+    return _numbers(batch, schema, groups, random), _codes(batch, schema, groups, random)
+
+
+def _numbers(batch: Batch, schema: Schema, groups: Ints, random: np.random.Generator) -> Floats:
+    mixture, profile = batch.mixture, batch.profile
+    white = random.normal(size=(len(groups), len(schema.numbers)))
+    bins = random.choice(len(mixture.lengths), len(groups), p=mixture.lengths / mixture.lengths.sum())
+    lengths = random.uniform(LENGTHS[bins], LENGTHS[bins + 1]) * math.sqrt(white.shape[1])
+    white *= (lengths / np.maximum(np.linalg.norm(white, axis=1), 1e-300))[:, None]
+    points = mixture.centroids[groups] + coloured(white, mixture.root)
+    scaled = unwarped(points)
+    with np.errstate(over="ignore"):
+        numbers = scaled * [each.scale for each in schema.numbers] + [each.centre for each in schema.numbers]
+    numbers = np.clip(numbers, np.where(profile.never_negative, 0, -MAX_MAGNITUDE), MAX_MAGNITUDE)
+    numbers = np.where(profile.whole, np.rint(numbers), numbers)
+    return np.where(random.random(numbers.shape) < profile.filled_shares, numbers, np.nan)
+
+
+def _codes(batch: Batch, schema: Schema, groups: Ints, random: np.random.Generator) -> Ints:
+    codes, start = np.empty((len(groups), len(schema.categories)), np.int64), 0
+    for at, category in enumerate(schema.categories):
+        own = slice(start, start := start + len(category.values) + 1)
+        overall = np.maximum(batch.profile.values.values[0, own], 1e-9)
+        shares = batch.mixture.values[:, own]
+        shares = shares + np.maximum(1 - shares.sum(axis=1, keepdims=True), 0) * overall / overall.sum()
+        ends = np.cumsum(shares, axis=1)[groups]
+        codes[:, at] = (ends < random.random((len(groups), 1)) * ends[:, -1:]).sum(axis=1)
+    return codes
