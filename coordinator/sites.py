@@ -73,6 +73,10 @@ class Job(ABC):
     def ask_all(self, request: Request[ReplyT]) -> dict[str, ReplyT]:
         return self.ask(dict.fromkeys(self.names, request))
 
+    def labels(self, site: str, rows: Sequence[int]) -> list[dict[str, str | None]]:
+        """Each row's dates and other unmeasured cells, where the rows are at hand. No message holds them."""
+        return [{} for _ in rows]
+
     def regrouped(self) -> "Job":
         """The same points and keys, held however they are searched best. It shares this job's `traffic`.
 

@@ -5,7 +5,7 @@ import pytest
 
 import farflung
 from coordinator.score import SiteCounts
-from farflung.api.score import ScoreResult
+from farflung.api.score_result import ScoreResult
 from farflung.cli.destinations import check_writable
 
 ROWS = np.random.default_rng(0).normal(size=(300, 2))

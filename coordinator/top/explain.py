@@ -1,6 +1,6 @@
 """Asks each outlier's own site for its id, its reasons and its weight at that site alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from coordinator.sites import Job
@@ -22,6 +22,7 @@ class Outlier:
     weight: float
     local_weight: float | None
     reasons: tuple[Reason, ...]
+    labels: dict[str, str | None] = field(default_factory=dict, compare=False)
 
     def as_dict(self) -> dict[str, Any]:
         return {**vars(self), "reasons": [reason.model_dump() for reason in self.reasons]}
@@ -31,6 +32,7 @@ def explain(job: Job, standings: Standings) -> list[Outlier]:
     sites = [job.names[site] for site in (standings.keys >> ROW_BITS).tolist()]
     places = list(zip(sites, rows_of(standings.keys), strict=True))
     explained: dict[tuple[str, int], Explanation] = {}
+    labels: dict[tuple[str, int], dict[str, str | None]] = {}
     for start in range(0, len(places), _BATCH):
         rows: dict[str, list[int]] = {}
         for site, row in places[start : start + _BATCH]:
@@ -41,12 +43,16 @@ def explain(job: Job, standings: Standings) -> list[Outlier]:
         explained |= {
             (site, each.row): each for site, reply in job.ask(requests).items() for each in reply.rows
         }
+        for site, some in rows.items():
+            labels |= {(site, row): each for row, each in zip(some, job.labels(site, some), strict=True)}
     return [
-        _outlier(rank, place[0], weight, explained[place])
+        _outlier(rank, place[0], weight, explained[place], labels[place])
         for rank, (place, weight) in enumerate(zip(places, standings.weights.tolist(), strict=True), start=1)
     ]
 
 
-def _outlier(rank: int, site: str, weight: float, found: Explanation) -> Outlier:
+def _outlier(
+    rank: int, site: str, weight: float, found: Explanation, labels: dict[str, str | None]
+) -> Outlier:
     row = found.row if found.source_row is None else found.source_row
-    return Outlier(rank, site, row, found.id, weight, found.local_weight, found.reasons)
+    return Outlier(rank, site, row, found.id, weight, found.local_weight, found.reasons, labels)

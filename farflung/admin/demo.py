@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from farflung.admin.setup import SiteTerms, init_cluster
-from farflung.api.score import ScoreResult
+from farflung.api.score_result import ScoreResult
 from protocol.messages.columns import TableOptions
 from site_node.settings import SITE_FILE, read_site
 

@@ -13,6 +13,7 @@ from coordinator.top.every_row import every_row
 from coordinator.top.explain import explain
 from coordinator.top.loop import solving_set as solving_set_loop
 from coordinator.top.plan import Method, TopPlan
+from farflung.api.checked import CheckedRows, checked_at, top_unchecked
 from farflung.api.sources import as_sites, table_options
 from farflung.api.table_arguments import TableArguments
 from farflung.api.top_result import TopResult
@@ -51,6 +52,7 @@ def top(
     min_group: int = DEFAULT_MIN_GROUP,
     spark: str | None = None,
     buckets: int | None = None,
+    checked: CheckedRows = None,
     progress: Progress = silent,
     **table: Unpack[TableArguments],
 ) -> TopResult:
@@ -75,6 +77,8 @@ def top(
         Stop after this many rounds, with `exact` false if more were needed.
     spark, buckets
         The master that reads and searches the paths, and the count of hash buckets in its nested loop.
+    checked
+        Ids to leave out of the list, or the path of a file of them or of an earlier list.
     **table
         `id`, `ignore`, `missing` and the other Table options of the command line.
 
@@ -91,7 +95,11 @@ def top(
     )
     with as_sites(sources, min_group, spark, table) as sites:
         search = _search_for(plan.method, sites, buckets)
-        return sites.run(lambda job: _run(job, plan, search, list(sites.left_out), progress))
+
+        def run(plan: TopPlan) -> TopResult:
+            return sites.run(lambda job: _run(job, plan, search, list(sites.left_out), progress))
+
+        return top_unchecked(run, plan, checked_at(sites, checked))
 
 
 def _search_for(method: Method, sites: Sites, buckets: int | None) -> SearchMethod:

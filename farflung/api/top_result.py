@@ -10,7 +10,8 @@ from coordinator.top.candidates import Round
 from coordinator.top.explain import Outlier
 from coordinator.top.plan import TopPlan
 from farflung.api.tabular import Tabular
-from site_node.output.wording import reasons_text
+from site_node.output.filters import counted
+from site_node.output.worklist import list_records
 
 if TYPE_CHECKING:
     from farflung.api.model import Model
@@ -33,6 +34,7 @@ class TopResult(Tabular):
     points: Floats  # the outliers in the feature space
     candidate_points: Floats  # some of the other rows that the coordinator saw
     model: "Model | None"
+    checked: int = 0  # rows that would be listed, had they not been checked
 
     @property
     def exact(self) -> bool:
@@ -60,6 +62,8 @@ class TopResult(Tabular):
         )
         scope = f"{sum(self.agreement.rows.values()):,} rows at {sites} site{'s' * (sites != 1)}"
         verdict = "Exact." if self.exact else " ".join(["NOT EXACT.", *self.caveats])
+        if self.checked:
+            verdict += f" The list leaves out {counted(self.checked, 'checked row')}."
         return f"{which} of {scope} (k={plan.k}, {plan.weight}). {verdict}"
 
     def remarks(self) -> list[str]:
@@ -69,13 +73,14 @@ class TopResult(Tabular):
         return f"<TopResult: {' '.join([self.caption(), *self.remarks()])}>"
 
     def records(self) -> list[dict[str, Any]]:
-        return [{**vars(each), "reasons": reasons_text(each.reasons)} for each in self.outliers]
+        return list_records(self.outliers)
 
     def as_dict(self) -> dict[str, Any]:
         return {
             "exact": self.exact,
             "caveats": self.caveats,
             "left_out": self.left_out,
+            "checked": self.checked,
             "rounds": self.rounds,
             "rows_disclosed": self.rows_disclosed,
             "bytes_sent": self.bytes_sent,

@@ -1,9 +1,9 @@
 """Sites inside this process. They have one owner, so nothing is refused, capped or recorded."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from io import StringIO
 from typing import Any, cast
 
 import numpy as np
@@ -15,10 +15,11 @@ from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.base import ReplyT, Request
 from protocol.messages.columns import TableOptions
 from site_node.jobs.dispatch import SiteJob, answer
-from site_node.output.whole_files import replacing
-from site_node.output.worklist import HEADER_LINE
+from site_node.output.labels import label_columns, labels_of
+from site_node.output.whole_files import CannotWrite, replacing
+from site_node.output.worklist import HEADINGS, csv_line
 from site_node.scoring.features import encode_rows
-from site_node.scoring.tally import Scoring, Tally
+from site_node.scoring.tally import Scoring, Tallies
 from site_node.tables.read import read_table
 from site_node.tables.table import Table
 
@@ -41,17 +42,33 @@ class EmbeddedSites(OwnedSites):
         }
         yield EmbeddedJob({name: SiteJob(load, self.min_group) for name, load in loaders.items()}, self.pool)
 
-    def score(self, scoring: Scoring, chunks: Chunks, output: Output, progress: Progress) -> Tally:
-        tally = Tally()
-        with StringIO() if output is None else replacing(output) as file:
-            file.write(HEADER_LINE)
-            for site, source in self.sources.items():
-                for chunk in chunks(source, name=site):
-                    found, lines = scoring.chunk(site, chunk, tally.counts[site, "rows"])
-                    file.write(lines)
-                    tally = scoring.merge(tally, found)
-                    progress("{}: {:,} rows scored, {:,} flagged".format(site, *tally.totals(site)))
-        return tally
+    def score(self, scoring: Scoring, chunks: Chunks, output: Output, progress: Progress) -> Tallies:
+        tallies: Tallies = {}
+        lines = self._lines(scoring, chunks, tallies, progress)
+        try:
+            if output is not None:
+                with replacing(output) as file:
+                    file.writelines(lines)
+        except CannotWrite as error:
+            deque(lines, maxlen=0)
+            error.result = tallies
+            raise
+        deque(lines, maxlen=0)
+        return tallies
+
+    def _lines(self, scoring: Scoring, chunks: Chunks, tallies: Tallies, progress: Progress) -> Iterator[str]:
+        """The lines have room for the first table's labels."""
+        labels = None
+        for site, source in self.sources.items():
+            for chunk in chunks(source, name=site):
+                if labels is None:
+                    yield csv_line([*HEADINGS, *(labels := list(scoring.labels(chunk)))])
+                found, lines = scoring.chunk(
+                    site, chunk, tallies[site].rows if site in tallies else 0, labels
+                )
+                tally = scoring.merge(tallies, found)[site]
+                progress(f"{site}: {tally.rows:,} rows scored, {tally.flagged:,} flagged")
+                yield lines
 
 
 class EmbeddedJob(Job):
@@ -67,6 +84,11 @@ class EmbeddedJob(Job):
         request.check(reply)
         self.traffic[name].record(reply, len(codec.encode(reply)), len(codec.encode(request)))
         return reply
+
+    def labels(self, site: str, rows: Sequence[int]) -> list[dict[str, str | None]]:
+        table = self.sites[site].table
+        columns = label_columns(table, self.sites[site].space)
+        return [labels_of(table, columns, row) for row in rows]
 
     def regrouped(self) -> Job:
         """One table, because a row's bound from all rows is already its weight."""

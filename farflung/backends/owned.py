@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 
 from coordinator.sites import Progress, Sites
-from site_node.scoring.tally import Scoring, Tally
+from site_node.scoring.tally import Scoring, Tallies
 from site_node.tables.table import Table
 
 Output = str | os.PathLike[str] | None
@@ -14,5 +14,8 @@ Chunks = Callable[..., Iterator[Table]]  # of a source, given with its site's `n
 
 class OwnedSites(Sites):
     @abstractmethod
-    def score(self, scoring: Scoring, chunks: Chunks, output: Output, progress: Progress) -> Tally:
-        """Put every chunk through `scoring`, write its lines to `output`, and merge its tally."""
+    def score(self, scoring: Scoring, chunks: Chunks, output: Output, progress: Progress) -> Tallies:
+        """Put every chunk through `scoring`, write its lines to `output`, and merge its tally.
+
+        If `output` fails, the tallies are finished all the same, as the `result` of `CannotWrite`.
+        """

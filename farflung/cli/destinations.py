@@ -1,7 +1,8 @@
-"""Checks a command's output files before its job starts."""
+"""Checks a command's output files before its job starts, and writes them after it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from protocol.errors import InputError
@@ -39,6 +40,25 @@ def check_writable(*paths: Path | None, inputs: Iterable[str | Path] | None = No
             raise InputError(
                 f"{path} holds a table that farflung did not write. Name another file, or delete it first."
             )
+
+
+@contextmanager
+def saving(*failed: InputError) -> Iterator[Callable[..., bool]]:
+    """Gives `save(write, path, ...)`. Its failures wait until the block has printed the job's result."""
+    errors = list(failed)
+
+    def save(write: Callable[..., None], path: Path | None, *arguments: object) -> bool:
+        try:
+            if path:
+                write(path, *arguments)
+        except InputError as error:
+            errors.append(error)
+            return False
+        return bool(path)
+
+    yield save
+    if errors:
+        raise InputError(" ".join(map(str, errors)))
 
 
 def _is_users_table(path: Path) -> bool:

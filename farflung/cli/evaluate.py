@@ -7,7 +7,7 @@ import typer
 import farflung
 from farflung.api.table_arguments import TableArguments
 from farflung.cli import fit, options
-from farflung.cli.destinations import check_writable
+from farflung.cli.destinations import check_writable, saving
 from farflung.cli.output import note, print_agreement, print_json, print_table, progress_line
 from protocol.limits import DEFAULT_MIN_GROUP
 
@@ -60,12 +60,11 @@ def evaluate(
     print_agreement(result.agreement)
     for line in result.model.notes:
         note(line)
-    if output:
-        result.to_csv(output)
-    if report:
-        farflung.write_report(report, result)
-    if as_json:
-        print_json(result.as_dict())
-    else:
-        print(result.caption())
-        print_table([fit.rounded(record) for record in result.records()])
+    with saving() as save:
+        save(result.to_csv, output)
+        save(farflung.write_report, report, result)
+        if as_json:
+            print_json(result.as_dict())
+        else:
+            print(result.caption())
+            print_table([fit.rounded(record) for record in result.records()])

@@ -8,7 +8,7 @@ import typer
 import farflung
 from farflung.api.table_arguments import TableArguments
 from farflung.cli import options
-from farflung.cli.destinations import check_writable
+from farflung.cli.destinations import check_writable, saving
 from farflung.cli.output import note, print_agreement, print_json, print_table, progress_line
 from protocol.limits import DEFAULT_MIN_GROUP
 
@@ -100,17 +100,17 @@ def fit(
         options.open_sources(files, cluster, spark, without, min_group) as sites,
     ):
         model = farflung.fit(sites, progress=progress, **settings)
-    model.save(output)
     if model.agreement:
         print_agreement(model.agreement)
-    if report:
-        farflung.write_report(report, model)
-    if as_json:
-        print_json(model.as_dict())
-    else:
-        print_model(model)
-    for line in [*model.notes, f"Saved {output}."]:
-        note(line)
+    with saving() as save:
+        saved = save(model.save, output)
+        save(farflung.write_report, report, model)
+        if as_json:
+            print_json(model.as_dict())
+        else:
+            print_model(model)
+        for line in [*model.notes, *[f"Saved {output}."] * saved]:
+            note(line)
 
 
 def passed_on(context: typer.Context, *own: str) -> dict[str, Any]:

@@ -65,6 +65,12 @@ Output = Annotated[
     Path | None,
     typer.Option("-o", "--output", metavar="FILE.csv", help="Also write CSV.", rich_help_panel=OUTPUT),
 ]
+Checked = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Ids, or an earlier list, to leave out of the list.", rich_help_panel=OUTPUT
+    ),
+]
 Report = Annotated[
     Path | None,
     typer.Option("--report", metavar="FILE.html", help="Also write a report.", rich_help_panel=OUTPUT),

@@ -33,7 +33,7 @@ def print_table(records: Sequence[dict[str, Any]]) -> None:
     from site_node.output.wording import shown
 
     columns = []
-    for name in records[0] if records else ():
+    for name in sorted(records[0] if records else (), key=lambda name: name == "reasons"):  # the widest
         values = [record[name] for record in records]
         if any(value is not None for value in values):
             cells = [printable(shown(value)[:_WIDEST_CELL]).replace("\n", " ") for value in [name, *values]]

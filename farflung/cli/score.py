@@ -9,13 +9,15 @@ import typer
 import farflung
 from farflung.api.table_arguments import TableArguments
 from farflung.cli import options
-from farflung.cli.destinations import check_writable
+from farflung.cli.destinations import check_writable, saving
 from farflung.cli.output import note, print_json, print_table, progress_line
+from site_node.output.whole_files import CannotWrite
 
 if TYPE_CHECKING:
-    from farflung.api.score import ScoreResult
+    from farflung.api.score_result import ScoreResult
 
 _SHOWN, _REPORTED = 20, 1_000
+_GAPS_SHOWN = 10
 
 
 @options.reads_tables(but=("keep", "text"))
@@ -35,6 +37,7 @@ def score(
     cluster: options.Cluster = None,
     without: options.Without = None,
     spark: options.Spark = None,
+    checked: options.Checked = None,
     as_json: options.Json = False,
     output: Annotated[
         str | None,
@@ -54,28 +57,30 @@ def score(
     Example: farflung score model.ffm today.csv -o scores.csv
     """
     local_output = Path(output) if output and not spark else None
-    check_writable(local_output, report, inputs=[model, *(files or ()), *filter(None, [cluster])])
+    check_writable(local_output, report, inputs=[model, *(files or ()), *filter(None, [cluster, checked])])
     loaded = farflung.load(model)
-    with progress_line() as progress, options.open_sources(files, cluster, spark, without) as sites:
-        result = farflung.score(
-            loaded,
-            sites,
-            n=(_REPORTED if report else _SHOWN) if n is None else n,
-            output=output,
-            progress=progress,
-            **table,
-        )
-    if report:
-        farflung.write_report(report, result)
-    if n is None:
-        result = replace(result, worst=result.worst[:_SHOWN])
-    if as_json:
-        print_json(result.as_dict())
-    else:
-        print_scores(result)
+    failed = []
+    try:
+        with progress_line() as progress, options.open_sources(files, cluster, spark, without) as sites:
+            most = (_REPORTED if report else _SHOWN) if n is None else n
+            result = farflung.score(
+                loaded, sites, n=most, output=output, checked=checked, progress=progress, **table
+            )
+    except CannotWrite as error:
+        failed, result = [error], error.result
+    with saving(*failed) as save:
+        save(farflung.write_report, report, result)
+        if n is None:
+            result = replace(result, worst=result.worst[:_SHOWN])
+        if as_json:
+            print_json(result.as_dict())
+        else:
+            print_scores(result)
 
 
 def print_scores(result: "ScoreResult") -> None:
+    from site_node.output.filters import percent
+
     for remark in result.remarks():
         note(remark)
     print(result.caption())
@@ -84,3 +89,7 @@ def print_scores(result: "ScoreResult") -> None:
     if result.worst:
         print(f"\nThe worst {len(result.worst):,}:")
         print_table(result.records())
+    if len(gaps := result.gaps()) > 1:
+        part = f" (the emptiest {_GAPS_SHOWN} of {len(gaps):,}; --json has all)" * (len(gaps) > _GAPS_SHOWN)
+        print(f"\nMissing cells{part}:")
+        print_table([gap._asdict() | {"share": percent(gap.share)} for gap in gaps[:_GAPS_SHOWN]])

@@ -7,6 +7,7 @@ import typer
 
 from farflung.api.table_arguments import TableArguments
 from farflung.cli import options
+from farflung.cli.dismiss import dismiss
 from farflung.cli.output import note, print_json, print_table, progress_line
 from protocol.errors import InputError
 from protocol.limits import DEFAULT_MIN_GROUP
@@ -141,3 +142,6 @@ def ledger(site: SiteFile, as_json: options.Json = False) -> None:
         print(f"Nothing has left {settings.name}.")
     else:
         print(f"There is no ledger at {settings.ledger}: {settings.name} has never run, or it was moved.")
+
+
+app.command()(dismiss)

@@ -8,7 +8,7 @@ import typer
 import farflung
 from farflung.api.table_arguments import TableArguments
 from farflung.cli import options
-from farflung.cli.destinations import check_writable
+from farflung.cli.destinations import check_writable, saving
 from farflung.cli.output import note, print_agreement, print_json, print_table, progress_line
 from protocol.limits import DEFAULT_MIN_GROUP
 
@@ -50,6 +50,7 @@ def top(
     ] = None,
     min_group: options.MinGroup = DEFAULT_MIN_GROUP,
     scale: options.Scale = "standard",
+    checked: options.Checked = None,
     as_json: options.Json = False,
     output: options.Output = None,
     report: options.Report = None,
@@ -59,7 +60,7 @@ def top(
 
     Example: farflung top north.csv south.csv --id patient --report top.html
     """
-    check_writable(output, report, save_model, inputs=[*(files or ()), *filter(None, [cluster])])
+    check_writable(output, report, save_model, inputs=[*(files or ()), *filter(None, [cluster, checked])])
     refusal = None
     try:
         with (
@@ -78,27 +79,25 @@ def top(
                 max_rounds=max_rounds,
                 seed=seed,
                 buckets=buckets,
+                checked=checked,
                 progress=progress,
                 **table,
             )
     except farflung.CapReached as error:
         refusal, result = error, error.partial
     print_agreement(result.agreement)
-    if output:
-        result.to_csv(output)
-    if report:
-        farflung.write_report(report, result)
-    if save_model and result.model:
-        result.model.save(save_model)
-        note(
-            f"Saved {save_model}. It holds {len(result.candidate_points):,} raw rows: guard it like the data."
-        )
-    elif save_model:
-        note(f"{save_model} was not written, because the search did not finish.")
-    if as_json:
-        print_json(result.as_dict())
-    else:
-        print_top(result)
+    with saving() as save:
+        save(result.to_csv, output)
+        save(farflung.write_report, report, result)
+        if result.model and save(result.model.save, save_model):
+            rows = len(result.candidate_points)
+            note(f"Saved {save_model}. It holds {rows:,} raw rows: guard it like the data.")
+        elif save_model and not result.model:
+            note(f"{save_model} was not written, because the search did not finish.")
+        if as_json:
+            print_json(result.as_dict())
+        else:
+            print_top(result)
     if refusal:
         raise refusal
 

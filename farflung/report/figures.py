@@ -9,15 +9,15 @@ from anomaly_math.runtime.kernel import Floats
 from coordinator.top.candidates import Round
 from coordinator.top.explain import Outlier
 from farflung.api.model import Model
-from farflung.api.score import ScoreResult
+from farflung.api.score_result import ScoreResult
 from farflung.api.top_result import TopResult
 from farflung.evaluation.experiment import Evaluation
 from farflung.report.charts import Axis, Chart, Series
 from farflung.report.findings import contenders
 from farflung.report.projection import project, thinned
-from farflung.report.wording import cell, counted, figure
 from protocol.messages.columns import FeatureSpace
 from protocol.messages.model import SolvingSet
+from site_node.output.filters import cell, counted, figure
 from site_node.scoring.scorer import FlaggedRow
 
 _MOST_MARKS = 1_000  # of one kind on a map

@@ -8,12 +8,15 @@ from typing import NamedTuple
 from coordinator.columns.roles import ColumnRole
 from coordinator.top.explain import Outlier
 from farflung.api.model import Model
-from farflung.api.score import ScoreResult
+from farflung.api.score_result import ScoreResult
+from farflung.api.top_result import TopResult
 from farflung.evaluation.experiment import COMBINED, FOREST, GLOBAL, Evaluation
 from farflung.evaluation.measures import Measures
+from site_node.output.pages import MOST_ROWS
 from site_node.scoring.scorer import FlaggedRow
 
 _FAR_ABOVE = 3  # times the model's alert rate
+_MOST_FURTHER = 4_000  # rows on a page, shared among the sites
 _FEWEST_FLAGGED = 10  # fewer can be far above the rate by chance
 
 
@@ -32,8 +35,19 @@ def median_auc(measures: Sequence[Measures]) -> float:
     return median(each.roc_auc for each in measures)
 
 
-def rows_by_site(rows: Sequence[Outlier | FlaggedRow]) -> Counter[str]:
-    return Counter(row.site for row in rows)
+def outliers_by_site(result: TopResult) -> dict[str, int]:
+    return dict.fromkeys(result.agreement.rows, 0) | Counter(row.site for row in result.outliers)
+
+
+def unchecked_by_site(result: ScoreResult) -> dict[str, int]:
+    return {site: (each.flagged or 0) - result.checked.get(site, 0) for site, each in result.counts.items()}
+
+
+def further_rows(result: ScoreResult) -> list[FlaggedRow]:
+    """Each site's own worst rows, beyond those that are among the worst of all."""
+    ranked = {(row.site, row.row) for row in result.worst[:MOST_ROWS]}
+    each = min(MOST_ROWS, max(_MOST_FURTHER // len(result.counts), 10))
+    return [r for rows in result.worst_by_site.values() for r in rows[:each] if (r.site, r.row) not in ranked]
 
 
 def common_reasons(rows: Sequence[Outlier | FlaggedRow]) -> list[tuple[str, int]]:

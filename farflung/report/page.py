@@ -1,27 +1,22 @@
 """Picks a result's template, fills it in and writes the page."""
 
-import base64
-import hashlib
 import os
 from functools import cache
-from importlib.resources import files
-from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 
 from farflung import __version__
 from farflung.api.model import Model
-from farflung.api.score import ScoreResult
+from farflung.api.score_result import ScoreResult, total_text
 from farflung.api.top_result import TopResult
 from farflung.evaluation.experiment import Evaluation
-from farflung.report import figures, findings, wording
+from farflung.report import figures, findings
 from protocol.errors import InputError
+from site_node.output.pages import environment
 from site_node.output.whole_files import replacing
-from site_node.output.wording import BASIS_WORDS
 
 Result = TopResult | Model | ScoreResult | Evaluation
 
-MOST_ROWS = 1_000  # of a worklist; a browser sorts that many at once
 _JOBS = {TopResult: "top", Model: "fit", ScoreResult: "score", Evaluation: "evaluate"}
 
 
@@ -42,27 +37,6 @@ def write_report(path: str | os.PathLike[str], result: Result) -> None:
 
 @cache
 def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(wording.FILTERS)
-    environment.globals.update(
-        version=__version__,
-        most_rows=MOST_ROWS,
-        basis_words=BASIS_WORDS,
-        figures=figures,
-        findings=findings,
-        style=_inline("report.css"),
-        script=_inline("report.js"),
-    )
-    return environment
-
-
-def _inline(name: str) -> dict[str, Any]:
-    """A file's text, and the hash by which the page's security policy admits it and nothing else."""
-    text = (files(__package__) / "templates" / name).read_text(encoding="utf-8")
-    return {"text": text, "hash": base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}
+    pages = environment("farflung.report", version=__version__, figures=figures, findings=findings)
+    pages.filters["total"] = total_text
+    return pages

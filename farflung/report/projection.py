@@ -7,8 +7,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from anomaly_math.runtime.kernel import Floats
-from farflung.report.wording import cell
 from protocol.messages.columns import FeatureSpace
+from site_node.output.filters import cell
 from site_node.scoring.features import typical_point
 
 _MOST_TO_STEER = 200  # points of a kind; the SVD's cost grows with their square

@@ -10,3 +10,8 @@ def csv_cell(value: Any) -> Any:
     ):
         return f"'{value}"
     return value
+
+
+def plain_cell(text: str | None) -> str | None:
+    """What `csv_cell` was given."""
+    return text[1:] if text and csv_cell(text[1:]) == text else text

@@ -12,6 +12,14 @@ from protocol.errors import InputError
 from site_node.output.durable import sync
 
 
+class CannotWrite(InputError):
+    """An output file failed. Where a job ran to its end all the same, `result` is what it found."""
+
+    def __init__(self, message: str, *, public: str | None = None, result: Any = None) -> None:
+        super().__init__(message, public=public)
+        self.result = result
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str], *, binary: bool = False) -> Iterator[IO[Any]]:
     """A file that takes the place of `path` once the block ends without an error."""
@@ -33,7 +41,7 @@ def replacing(path: str | os.PathLike[str], *, binary: bool = False) -> Iterator
         draft.replace(target)
     except OSError as error:
         problem = error.strerror or "the system refused"
-        raise InputError(
+        raise CannotWrite(
             f"Cannot write {path}: {problem}.", public=f"it cannot write a file: {problem}"
         ) from None
     finally:

@@ -9,9 +9,11 @@ BASIS_WORDS = {"expected": "expected", "similar": "similar rows", "overall": "ov
 
 
 def shown(value: Any) -> str:
-    """A value for people to read."""
+    """A value for people to read. A short number is as it was written, and a long one is rounded."""
     if isinstance(value, float):
-        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+        if float(short := f"{value:.10g}") == value and abs(value) < 1e5:
+            return short
+        return f"{value:.2f}".rstrip("0").rstrip(".") if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
     return "" if value is None else str(value)
 
 

@@ -1,9 +1,10 @@
-"""Scored rows as CSV, for `score -o` and for a site's own worklist."""
+"""Listed rows as records and as CSV: for `-o`, for a page's download and for a site's own worklist."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import repeat
+from typing import Any
 
 from pydantic_core import to_json
 
@@ -13,31 +14,56 @@ from site_node.output.wording import reasons_text
 from site_node.scoring.scorer import FlaggedRow
 from site_node.tables.table import Table
 
-HEADER_LINE = "site,row,id,score,flagged,reasons\r\n"
+HEADINGS = ("site", "row", "id", "score", "flagged", "reasons")
 
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 
 
-def flagged_line(row: FlaggedRow) -> str:
-    cells = (_field(row.site), row.row, _field(row.id), row.score, 1, _field(reasons_text(row.reasons)))
-    return ",".join(map(str, cells)) + "\r\n"
+def label_headings(rows: Sequence[Any]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row.labels))
+
+
+def list_records(rows: Sequence[Any]) -> list[dict[str, Any]]:
+    """Outliers or flagged rows, flat. Each has every label that any of them has."""
+    labels = dict.fromkeys(label_headings(rows))
+    return [
+        {name: value for name, value in vars(row).items() if name not in ("point", "labels")}
+        | {"reasons": reasons_text(row.reasons)}
+        | labels
+        | row.labels
+        for row in rows
+    ]
+
+
+def csv_line(cells: Iterable[Any]) -> str:
+    return ",".join(map(_field, cells)) + "\r\n"
+
+
+def flagged_cells(row: FlaggedRow) -> tuple[Any, ...]:
+    """Under HEADINGS."""
+    return row.site, row.row, row.id, row.score, int(row.score > 1), reasons_text(row.reasons)
 
 
 def all_lines(
-    table: Table, scores: Floats, flagged: Iterable[FlaggedRow], site: str, first_row: int = 0
+    table: Table,
+    scores: Floats,
+    flagged: Iterable[FlaggedRow],
+    site: str,
+    first_row: int,
+    labels: Sequence[str],
 ) -> str:
-    """Every row of a chunk, in order. Only flagged rows have reasons."""
-    name, rows = _field(site), table.row_numbers(first_row)
+    """Every row of a chunk, in order. Only flagged rows have reasons and labels."""
+    name, rows, end = _field(site), table.row_numbers(first_row), "," * len(labels) + "\r\n"
     ids = map(_field, map(table.ids.cell, range(len(table)))) if table.ids else repeat("")
     # With `csv.writer` and `repr`, writing takes longer than reading and scoring together.
     figures = to_json(scores.tolist())[1:-1].decode().split(",")
     cells = zip(rows, ids, figures, strict=False)
-    lines = [f"{name},{row},{id_},{score},0,\r\n" for row, id_, score in cells]
+    lines = [f"{name},{row},{id_},{score},0,{end}" for row, id_, score in cells]
     for each in flagged:
-        lines[bisect_left(rows, each.row)] = flagged_line(each)
+        lines[bisect_left(rows, each.row)] = csv_line([*flagged_cells(each), *map(each.labels.get, labels)])
     return "".join(lines)
 
 
-def _field(text: str | None) -> str:
-    text = str(csv_cell(text or ""))
+def _field(cell: Any) -> str:
+    text = "" if cell is None else str(csv_cell(cell))
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -34,6 +34,7 @@ class FlaggedRow:
     score: float
     reasons: tuple[Reason, ...]
     point: Floats = field(repr=False, compare=False)
+    labels: dict[str, str | None] = field(default_factory=dict, compare=False)
 
     def as_dict(self) -> dict[str, Any]:
         plain = {key: value for key, value in vars(self).items() if key != "point"}

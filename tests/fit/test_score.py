@@ -142,6 +142,7 @@ def test_a_failed_run_leaves_the_old_output(default, tmp_path):
 )
 def test_a_site_keeps_its_worklist_and_states_no_small_count(default, tmp_path, flagged, ordinary, expected):
     table = patients(flagged + ordinary).assign(height=170, weight=70, pulse=70)
+    table["ward"] = table.ward[0]
     table.loc[: flagged - 1, "pulse"] = 500 + np.arange(flagged)
     job = SiteJob(lambda options: read_table(table, options), worklists=tmp_path / "lists")
     answer(Describe(job="score", site=0, options=TableOptions(id="patient")), job)
@@ -195,7 +196,7 @@ def test_a_column_that_has_gone_empty_is_pointed_out(default, command, tmp_path)
     table.loc[:2, "ward"] = None
     table.to_csv(tmp_path / "may.csv", index=False)
     default.save(tmp_path / "m")
-    remark = "Missing cells at may, given the mean: pulse (all), ward (3)."
+    remark = "Wholly empty: pulse at may. Other cells are missing in 1 column, most in ward at may (7.5%)."
     assert remark in command("score", "m", "may.csv", "--report", "r.html").stderr
     assert remark in (tmp_path / "r.html").read_text()
     assert farflung.score(default, {"may": table}).as_dict()["missing"] == {"may": {"pulse": 40, "ward": 3}}

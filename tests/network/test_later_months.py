@@ -34,7 +34,7 @@ def test_each_month_keeps_its_worklist_with_ids_and_its_categories(tmp_path):
             name = farflung.score(model, sites, ignore="patient_id").counts["north"].worklist
             listed[name] = set(table.patient_id[model.score(data) > 1])
     folder = cluster.site_file("north").with_name("worklists")
-    assert {path.name: set(pd.read_csv(path).id) for path in folder.iterdir()} == listed
+    assert {path.name: set(pd.read_csv(path).id) for path in folder.glob("*.csv")} == listed
     assert len(listed) == 2 and all(listed.values())
 
 

@@ -11,7 +11,9 @@ pytestmark = pytest.mark.xdist_group("report")
 
 
 def ranks(page):
-    return list(map(int, page.locator("#worklist tbody tr:visible > :first-child").all_inner_texts()))
+    """Of the rows shown. Those that show only for their own site have none."""
+    cells = page.locator("#worklist tbody tr:visible > :first-child").all_inner_texts()
+    return [int(cell) for cell in cells if cell.isdigit()]
 
 
 def heading(page, name):
@@ -46,7 +48,7 @@ def test_the_worklist_sorts_and_filters(opened, results, job):
         assert ranks(page) == ranks_where(lambda row: row["site"] == SITES[0] and NUMBER in row["reasons"])
         page.get_by_role("searchbox").fill(id_of(1, 2))
         assert ranks(page) == []
-        assert page.locator("output").inner_text() == "0 of 12 shown"
+        assert page.locator("output").inner_text().startswith(f"Showing 0 (matching “{id_of(1, 2)}”) among")
         page.get_by_role("combobox").select_option("")
         assert ranks(page) == ranks_where(lambda row: row["id"] == id_of(1, 2))
 

@@ -21,13 +21,14 @@ from farflung.backends.spark.session import plain_failures
 from farflung.backends.spark.site_tasks import persisted
 from farflung.backends.spark.split import SplitReading, SpreadSite
 from farflung.backends.spark.spread_table import SpreadTable, spread
-from protocol.errors import InputError
+from protocol.errors import FarflungError, InputError
 from protocol.messages.base import Done, ReplyT, Request
 from protocol.messages.columns import Adopt, Describe, FeatureSpace
 from protocol.messages.top import ROW_BITS, Explain
-from site_node.output.worklist import HEADER_LINE
+from site_node.output.whole_files import CannotWrite
+from site_node.output.worklist import HEADINGS, csv_line
 from site_node.scoring.features import encode_rows, layout
-from site_node.scoring.tally import Scoring, Tally
+from site_node.scoring.tally import Scoring, Tallies
 from site_node.tables.read import read_chunks, source_name
 from site_node.tables.table import Table
 
@@ -50,7 +51,7 @@ class SparkSites(OwnedSites):
                 for rdd in job.cached:
                     rdd.unpersist()
 
-    def score(self, scoring: Scoring, chunks: Chunks, output: Output, progress: Progress) -> Tally:
+    def score(self, scoring: Scoring, chunks: Chunks, output: Output, progress: Progress) -> Tallies:
         """The executors score and write. `output` is a new folder, and each part in it has the header."""
         context, folder = self.session.sparkContext, output and os.path.expanduser(output)
         with self.job() as job:
@@ -65,10 +66,15 @@ class SparkSites(OwnedSites):
                     self.names,
                 )
             )
-            if folder:
-                persisted(scored, job.cached).values().mapPartitions(_with_header).saveAsTextFile(folder)
-            tally: Tally = scored.keys().treeAggregate(Tally(), scoring.merge, scoring.merge)
-        return tally
+            scored = persisted(scored, job.cached) if folder else scored
+            tallies: Tallies = scored.keys().treeAggregate({}, scoring.merge, scoring.merge)
+            try:
+                if folder:
+                    with plain_failures():
+                        scored.values().mapPartitions(_with_header).saveAsTextFile(folder)
+            except FarflungError as error:
+                raise CannotWrite(f"Cannot write {folder}: {error}", result=tallies) from None
+        return tallies
 
 
 class TableJob(SparkJob):
@@ -127,12 +133,12 @@ def _narrowed(chunks: Chunks, space: FeatureSpace, source: Any, name: str) -> It
         yield table.narrowed([name for _, name, _ in layout(table, space)] if table.names else [])
 
 
-def _scored(scoring: Scoring, site: str, part: Part) -> tuple[Tally, str]:
+def _scored(scoring: Scoring, site: str, part: Part) -> tuple[Tallies, str]:
     return scoring.chunk(site, part.table, int(part.rows[0]))
 
 
 def _with_header(blocks: Iterable[str]) -> Iterable[str]:
-    return (text.removesuffix("\n") for text in chain([HEADER_LINE], blocks))  # Spark adds it
+    return (text.removesuffix("\n") for text in chain([csv_line(HEADINGS)], blocks))  # Spark adds it
 
 
 def _block(site: int, space: FeatureSpace, part: Part) -> KeyedPoints:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from farflung.api.score import total_text
 from protocol.listing import some_of
 from protocol.messages.base import FEW
 from site_node.output.wording import shown
@@ -23,10 +22,13 @@ def counted(number: int, noun: str) -> str:
 def figure(number: float) -> str:
     """A computed number, to four digits."""
     whole = isinstance(number, int) or number == 0 or 999.5 <= abs(number) < 1e12
-    return f"{number:,.0f}" if whole else f"{number:#.4g}"
+    grouping = "," * (isinstance(number, int) or abs(number) >= 10_000)  # 2015 may be a year
+    return f"{number:{grouping}.0f}" if whole else f"{number:#.4g}"
 
 
 def percent(share: float) -> str:
+    if 0 < share < 0.0001:
+        return "under 0.01%"
     return f"{100 * share:.2g}%" if share < 0.01 else f"{share:.1%}"
 
 
@@ -50,7 +52,6 @@ def names(items: Sequence[str]) -> str:
 
 FILTERS: dict[str, Callable[..., str]] = {
     "count": count,
-    "total": total_text,
     "counted": counted,
     "figure": figure,
     "percent": percent,

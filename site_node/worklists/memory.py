@@ -1,0 +1,128 @@
+"""What a site has listed and what its staff have dismissed, in an SQLite file beside the worklists.
+
+SQLite makes each change whole or not at all, and lets `site dismiss` take its turn with the daemon.
+"""
+
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from site_node.worklists.checked import Line
+from site_node.worklists.prints import Prints
+
+MEMORY_FILE = ".memory.sqlite"  # hidden, so that clearing out old worklists leaves it
+
+_FORMAT = 1
+_WAIT = 120  # seconds, for whoever is using the file
+_TABLES = (
+    "CREATE TABLE layouts (layout INTEGER PRIMARY KEY, columns TEXT NOT NULL UNIQUE)",
+    """CREATE TABLE entries (
+        entry INTEGER PRIMARY KEY, id TEXT, layout INTEGER NOT NULL REFERENCES layouts, cells BLOB NOT NULL,
+        first_seen TEXT NOT NULL, new_in TEXT NOT NULL, dismissed INTEGER NOT NULL, row INTEGER, reasons TEXT
+    )""",
+    "CREATE INDEX by_id ON entries (id, row)",
+)
+
+
+@dataclass
+class Entry:
+    """A row that has been listed. `row` and `reasons` are as in the latest list, if it is flagged there."""
+
+    entry: int | None
+    id: str | None
+    layout: int
+    cells: bytes
+    first_seen: str
+    new_in: str  # the run that first listed it, or that brought it back
+    dismissed: bool = False
+    row: int | None = None
+    reasons: str | None = None
+
+
+class Memory:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def note(self, prints: Prints, reasons: Sequence[str], run: str, today: str) -> list[Entry]:
+        """An entry for each flagged row: the one that it had, if it was ever listed."""
+        run_sql, columns = self._database.execute, json.dumps(prints.columns)
+        run_sql("INSERT OR IGNORE INTO layouts (columns) VALUES (?)", [columns])
+        (layout,) = run_sql("SELECT layout FROM layouts WHERE columns = ?", [columns]).fetchone()
+        known = [Entry(*each) for each in run_sql("SELECT * FROM entries ORDER BY entry")]
+        unchanged = self._unchanged(known, prints)
+        by_id = {each.id: each for each in known}
+        entries = []
+        for at, id_ in enumerate(prints.ids):
+            entry = unchanged.get(at) or (by_id.get(id_) if prints.named[at] else None)
+            entry = entry or Entry(None, id_, layout, b"", today, run)
+            if entry.dismissed and at not in unchanged:
+                entry.dismissed, entry.new_in = False, run
+            entry.layout, entry.cells = layout, prints.cells[at].tobytes()
+            entry.row, entry.reasons = prints.rows[at], reasons[at]
+            entries.append(entry)
+        run_sql("UPDATE entries SET row = NULL, reasons = NULL WHERE row IS NOT NULL")
+        values = (tuple(vars(each).values()) for each in entries)
+        self._database.executemany("INSERT OR REPLACE INTO entries VALUES (?,?,?,?,?,?,?,?,?)", values)
+        return entries
+
+    def _unchanged(self, known: Iterable[Entry], prints: Prints) -> dict[int, Entry]:
+        """By place in `prints`. Only the columns of both times count, since a refit may change them."""
+        by_layout = defaultdict(list)
+        for entry in known:
+            by_layout[entry.layout].append(entry)
+        found: dict[int, Entry] = {}
+        for layout, names in self._database.execute("SELECT * FROM layouts ORDER BY layout DESC").fetchall():
+            places = {name: place for place, name in enumerate(json.loads(names))}
+            now = [place for place, name in enumerate(prints.columns) if name in places]
+            then = [places[prints.columns[place]] for place in now]
+            waiting = defaultdict(list)
+            for entry in reversed(by_layout[layout] if now else []):
+                waiting[entry.id, np.frombuffer(entry.cells, "<u8")[then].tobytes()].append(entry)
+            for at, cells in enumerate(prints.cells[:, now] if waiting else ()):
+                if at not in found and (alike := waiting.get((prints.ids[at], cells.tobytes()))):
+                    found[at] = alike.pop()
+        return found
+
+    def dismiss(self, lines: Iterable[Line], undo: bool = False) -> tuple[int, list[Line]]:
+        """How many rows the lines name, and the lines that name none."""
+        chosen, unknown = set(), []
+        for line in lines:
+            entries = self._named_by(line)
+            chosen.update(entries)
+            unknown += [] if entries else [line]
+        changes = [(not undo, entry) for entry in chosen]
+        self._database.executemany("UPDATE entries SET dismissed = ? WHERE entry = ?", changes)
+        return len(chosen), unknown
+
+    def _named_by(self, line: Line) -> list[int]:
+        def entries(condition: str, *values: str | None) -> list[int]:
+            query = f"SELECT entry FROM entries WHERE {condition}"
+            return [entry for (entry,) in self._database.execute(query, values)]
+
+        if line.row is None:  # in a table without ids, it is a row of the latest list
+            return entries("id = ?", line.id) or entries("id IS NULL AND row = ?", line.id)
+        # Rows move, so a place proves nothing by itself. It only chooses where the id is shared or absent.
+        same_line = entries("id IS ? AND row = ? AND reasons = ?", line.id, line.row, line.reasons or "")
+        return same_line or (alone if len(alone := entries("id = ?", line.id)) == 1 else [])
+
+
+@contextmanager
+def remembering(folder: Path) -> Iterator[Memory]:
+    """The folder's memory, for this caller alone. Changes count once the block ends without an error."""
+    with closing(sqlite3.connect(folder / MEMORY_FILE, _WAIT, isolation_level=None)) as database:
+        database.execute("PRAGMA fullfsync = ON")
+        database.execute("BEGIN IMMEDIATE")
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > _FORMAT:
+            raise sqlite3.NotSupportedError("a later farflung wrote it")
+        if not version:
+            for statement in (*_TABLES, f"PRAGMA user_version = {_FORMAT}"):
+                database.execute(statement)
+        yield Memory(database)
+        database.commit()

@@ -1,0 +1,50 @@
+"""What a flagged row is recognised by next month, wherever it then stands in the table."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly_math.runtime.kernel import Ints
+from protocol.messages.columns import FeatureSpace, match_key
+from site_node.tables.table import Table, Text
+
+
+@dataclass(frozen=True)
+class Prints:
+    rows: Sequence[int]  # as the worklist numbers them
+    ids: Sequence[str | None]
+    named: Sequence[bool]  # it has an id, which no other row of the table has
+    columns: Sequence[str]
+    cells: NDArray[np.uint64]  # (rows, columns): a number's bits, or a text's hash
+
+    @classmethod
+    def of(cls, table: Table, space: FeatureSpace, rows: Ints) -> "Prints":
+        """Of the measured cells and the texts. An unmeasured number may only count the rows."""
+        measured = {match_key(column.name) for column in space.columns}
+        columns = {}
+        for name, cells in zip(table.number_names, table.numbers[rows].T, strict=True):
+            if match_key(name) in measured:
+                columns[f"number {match_key(name)}"] = np.nan_to_num(cells + 0.0, nan=np.inf).view(np.uint64)
+        for name, text in table.texts.items():
+            if match_key(name) in measured or len(text.levels) > 1:  # an export's date says nothing of a row
+                columns[f"text {match_key(name)}"] = _hashes(text, rows)
+        ids = table.ids or Text(np.full(len(table), -1, np.int32), ())
+        codes = ids.codes[rows]
+        named = (codes >= 0) & (np.bincount(ids.codes + 1, minlength=1)[codes + 1] == 1)
+        cells = np.array(list(columns.values()), "<u8").reshape(len(columns), len(rows)).T
+        numbers, places = table.row_numbers(), rows.tolist()
+        return cls(
+            [numbers[at] for at in places], list(map(ids.cell, places)), named.tolist(), list(columns), cells
+        )
+
+
+def _hashes(text: Text, rows: Ints) -> NDArray[np.uint64]:
+    codes, places = np.unique(text.codes[rows], return_inverse=True)
+    cells = ("" if code < 0 else text.levels[code] for code in codes.tolist())
+    digests = b"".join(
+        hashlib.blake2b(each.encode(errors="replace"), digest_size=8).digest() for each in cells
+    )
+    return np.frombuffer(digests, "<u8")[places]
