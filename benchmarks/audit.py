@@ -1,0 +1,151 @@
+"""Audits the release: how far one worst-case row shifts each noisy sum, in units of that sum's noise.
+
+    python -m benchmarks.audit
+
+A table is published many times with the row, and as often with the row blank. A later sum depends on earlier
+ones, so every run is shown the same earlier results. The shift is read where a sum enters the sampler, and
+its noise is measured from what comes out. A shift of s costs rho = s**2 / 2, and shifts add up as squares.
+"""
+
+import argparse
+import math
+from collections import defaultdict
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from unittest.mock import patch
+
+import numpy as np
+
+from protocol.messages.schema import DeclaredCategory, DeclaredNumber, Schema
+from site_node.privacy import noise
+from site_node.privacy.release import publish
+from site_node.tables.table import Table, Text
+
+EPSILON, WHOLE = 8, 1.45
+SIZES = (100, 1_000)  # published as one group, and as several
+_ERRORS = 4  # standard errors that chance is allowed
+
+
+@dataclass
+class Run:
+    """One sum of one run. `total` and `output` are in the sampler's own units."""
+
+    total: np.ndarray
+    output: np.ndarray
+    rho: float  # its stated share
+    result: object
+
+
+@contextmanager
+def watching(earlier=None, halved=None):
+    """Yields each sum by name. `earlier` is a run whose results stand for this one's."""
+    runs, real_noisy, real_gaussian = {}, noise.Budget._noisy, noise._gaussian
+
+    def noisy(budget, name, share, total, bound):
+        outputs = []
+
+        class Sampler:
+            def __init__(self, scale):
+                self.map = real_gaussian(scale).map
+                self._draw = real_gaussian(scale / 2 if name == halved else scale)
+
+            def __call__(self, values):
+                outputs.append(self._draw(values))
+                return outputs[-1]
+
+        with patch.object(noise, "_gaussian", Sampler):
+            result = real_noisy(budget, name, share, total, bound)
+        runs[name] = Run(total.ravel().astype(float), np.array(outputs[0], float), share * budget.rho, result)
+        return earlier[name].result if earlier else result
+
+    with patch.object(noise.Budget, "_noisy", noisy):
+        yield runs
+
+
+def neighbours(rows):
+    """A schema, a table whose first row is as far out as can be, and the same with that row blank."""
+    random, names = np.random.default_rng(0), ("a", "b", "c")
+    columns = [DeclaredNumber(name=name, centre=0, scale=1) for name in names]
+    schema = Schema(columns=(*columns, DeclaredCategory(name="ward", values=("x", "y"))))
+    numbers, codes = random.normal(size=(rows, 3)), random.integers(2, size=rows).astype(np.int32)
+    numbers[0] = 1e300
+    table = Table("audit", (*names, "ward"), names, numbers, {"ward": Text(codes, ("x", "y"))})
+    return schema, table, blanked(table, [0])
+
+
+def blanked(table, rows):
+    numbers, texts = table.numbers.copy(), {}
+    numbers[rows] = np.nan
+    for name, text in table.texts.items():
+        texts[name] = replace(text, codes=text.codes.copy())
+        texts[name].codes[rows] = -1
+    return replace(table, numbers=numbers, texts=texts)
+
+
+@dataclass
+class Finding:
+    shift: float
+    allowed: float
+    error: float  # of the shift, as a share of it
+
+    @property
+    def passed(self):
+        return self.shift <= self.allowed * (1 + _ERRORS * self.error)
+
+    def __str__(self):
+        return f"{self.shift:.3f} ± {self.shift * self.error:.3f} | {self.allowed:.3f} | {self.passed}"
+
+
+def audit(rows, repeats, halved=None):
+    """By sum; and the shift of all outputs together as an outsider would estimate it, with its error."""
+    schema, *tables = neighbours(rows)
+    rho = noise.rho_of(EPSILON)
+    with watching() as first:
+        publish(tables[0], schema, rho)
+    seen = defaultdict(lambda: ([], []))
+    for _, side in np.ndindex(repeats, 2):
+        with watching(first, halved) as runs:
+            publish(tables[side], schema, rho)
+        for name, run in runs.items():
+            seen[name][side].append(run)
+    findings, tells = {}, np.zeros((2, repeats))
+    for name, sides in seen.items():
+        outputs = np.array([[run.output for run in side] for side in sides])
+        deviation = math.sqrt(outputs.var(axis=1, ddof=1).mean())
+        gap = (sides[0][0].total - sides[1][0].total) / deviation
+        error = 1 / math.sqrt(4 * (repeats - 1) * len(gap))
+        findings[name] = Finding(float(np.linalg.norm(gap)), math.sqrt(2 * first[name].rho), error)
+        tells += outputs @ gap / deviation  # the best test of which table was published
+    apart = (tells[0].mean() - tells[1].mean()) / math.sqrt(tells.var(axis=1, ddof=1).mean())
+    return findings, (apart, math.sqrt(2 / repeats))
+
+
+def whole(findings):
+    """With the counts' share, as if all of it had been spent on this row."""
+    counts = 2 * noise.COUNTS_SHARE * noise.rho_of(EPSILON)
+    shift = math.sqrt(sum(each.shift**2 for each in findings.values()) + counts)
+    error = math.sqrt(sum((each.shift**2 * each.error) ** 2 for each in findings.values())) / shift**2
+    return Finding(shift, WHOLE, error)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=500)
+    repeats, passed = parser.parse_args().repeats, True
+    for rows in SIZES:
+        findings, (apart, error) = audit(rows, repeats)
+        print(f"\n{rows:,} rows, published {repeats} times each way\n")
+        print("| Sum | Shift | Allowed | Passes | Passes with its noise halved |\n|---|---|---|---|---|")
+        for name, each in findings.items():
+            weakened = audit(rows, max(repeats // 10, 30), halved=name)[0][name]
+            print(f"| {name} | {each} | {weakened.passed} |")
+            passed &= each.passed and not weakened.passed
+        total = whole(findings)
+        print(f"| all, with the counts' share | {total} | |")
+        print(f"\nFrom the release's outputs alone: {apart:.2f} ± {error:.2f}")
+        passed &= total.passed
+    raise SystemExit(0 if passed else "The audit failed.")
+
+
+if __name__ == "__main__":
+    main()
