@@ -5,6 +5,8 @@ import json
 import sqlite3
 import sys
 import traceback
+from contextlib import ExitStack
+from functools import cache
 
 import numpy as np
 import pytest
@@ -38,26 +40,36 @@ def visits(kind):
     ]
 
 
-@pytest.fixture(
-    scope="module",
-    params=["sqlite", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("postgresql", "mariadb"))],
-)
-def database(request):
-    with start_database(request.param) as database:
-        moment = "timestamptz" if database.kind == "postgresql" else "timestamp"
-        database.run(
-            "CREATE TABLE visits (patient bigint, fee decimal(10, 2), trace decimal(20, 13), "
-            f"mass double precision, late integer, town varchar(20), day date, seen {moment})"
-        )
-        database.insert("visits", visits(database.kind))
-        yield database
+SERVERS = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("postgresql", "mariadb")]
 
 
-@pytest.fixture
-def server(database):
-    if database.kind == "sqlite":
-        pytest.skip("SQLite has no server and no password")
-    return database
+@pytest.fixture(scope="module")
+def started():
+    """Each kind is started once, by the first test that needs it."""
+    with ExitStack() as stack:
+
+        @cache
+        def start(kind):
+            database = stack.enter_context(start_database(kind))
+            moment = "timestamptz" if kind == "postgresql" else "timestamp"
+            database.run(
+                "CREATE TABLE visits (patient bigint, fee decimal(10, 2), trace decimal(20, 13), "
+                f"mass double precision, late integer, town varchar(20), day date, seen {moment})"
+            )
+            database.insert("visits", visits(kind))
+            return database
+
+        yield start
+
+
+@pytest.fixture(params=["sqlite", *SERVERS])
+def database(request, started):
+    return started(request.param)
+
+
+@pytest.fixture(params=SERVERS)
+def server(request, started):
+    return started(request.param)
 
 
 @pytest.fixture(autouse=True)
@@ -100,10 +112,9 @@ def test_a_query_is_split_into_sites(database):
     assert result.agreement.rows == {"3": 30, "4": 30}
 
 
-def test_time_zones_are_converted_by_the_session(server):
-    if server.kind != "postgresql":
-        pytest.skip("only PostgreSQL keeps an offset")
-    query = queried(server.url, "SELECT timestamptz '2024-03-31 03:30:00+02' AS seen, true AS ok")
+@pytest.mark.slow
+def test_an_offset_is_converted_to_the_sessions_time_zone(started):
+    query = queried(started("postgresql").url, "SELECT timestamptz '2024-03-31 03:30:00+02' AS seen, true AS ok")
     assert read(query) == {"seen": ["2024-03-31 01:30:00+00:00"], "ok": [1]}
 
 
