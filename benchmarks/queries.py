@@ -17,7 +17,7 @@ from site_node.tables.database import PASSWORD_VARIABLE
 from tests.databases import PASSWORD, start_database
 
 _NUMBERS = {
-    "sqlite": "(WITH RECURSIVE s(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < {0}) SELECT n FROM s)",
+    "sqlite": "(WITH s(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < {0}) SELECT n FROM s)",
     "postgresql": "generate_series(1::bigint, {0}) AS s(n)",
     "mariadb": "(SELECT seq AS n FROM seq_1_to_{0}) AS s",
 }

@@ -114,7 +114,9 @@ def test_a_query_is_split_into_sites(database):
 
 @pytest.mark.slow
 def test_an_offset_is_converted_to_the_sessions_time_zone(started):
-    query = queried(started("postgresql").url, "SELECT timestamptz '2024-03-31 03:30:00+02' AS seen, true AS ok")
+    query = queried(
+        started("postgresql").url, "SELECT timestamptz '2024-03-31 03:30:00+02' AS seen, true AS ok"
+    )
     assert read(query) == {"seen": ["2024-03-31 01:30:00+00:00"], "ok": [1]}
 
 
@@ -195,3 +197,32 @@ def test_a_query_needs_a_database(tmp_path):
     (tmp_path / "t.csv").write_text("x\n1\n2\n")
     with pytest.raises(farflung.InputError, match="--query needs a database"):
         farflung.top(tmp_path / "t.csv", query=VISITS)
+
+
+DERIVED = """
+SELECT payment, amount,
+       EXTRACT(HOUR FROM paid_at) AS hour_of_day,
+       amount / NULLIF(AVG(amount) OVER (
+           PARTITION BY customer ORDER BY paid_at, payment
+           ROWS BETWEEN 20 PRECEDING AND 1 PRECEDING), 0) AS times_usual
+FROM payments ORDER BY payment
+"""
+
+
+def test_a_query_derives_the_hour_and_the_amount_beside_the_usual_one(database):
+    database.run(
+        "CREATE TABLE payments (payment int, customer int, amount decimal(10, 2), paid_at timestamp)"
+    )
+    database.run(
+        "INSERT INTO payments VALUES (1, 1, 10, '2024-01-01 09:15:00'), (2, 2, 0, '2024-01-01 10:00:00'), "
+        "(3, 1, 30, '2024-01-02 23:59:59'), (4, 2, 5, '2024-01-03 00:00:00'), "
+        "(5, 1, 250, '2024-01-04 03:10:00')"
+    )
+    sql = DERIVED
+    if database.kind == "sqlite":
+        sql = sql.replace("EXTRACT(HOUR FROM paid_at)", "strftime('%H', paid_at) + 0")
+    assert read(queried(database.url, sql), id="payment") == {
+        "amount": [10, 0, 30, 5, 250],
+        "hour_of_day": [9, 10, 23, 0, 3],
+        "times_usual": [None, None, 3, None, 12.5],
+    }

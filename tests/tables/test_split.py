@@ -137,3 +137,13 @@ def test_refusals(text, problem, tmp_path):
 def test_only_one_table_is_split(trial):
     with pytest.raises(farflung.InputError, match="splits one table, and 2 were given"):
         farflung.top([trial, trial], site="centre")
+
+
+def test_evaluate_trains_each_site_on_its_own_rows(trial):
+    odd = np.arange(len(trial)) % 20 == 0
+    rows = trial.assign(a=trial.a + 9 * odd, odd=odd, centre=np.where(np.arange(600) < 450, "big", "small"))
+    result = farflung.evaluate(rows, "odd", site="centre", id="patient", test_share=0.2)
+    sizes = {each.site: each.rows for each in result.model.sites}
+    assert sizes == pytest.approx({"big": 360, "small": 120}, abs=20)
+    assert "centre" not in result.model.column_names("category")
+    assert "2 sites, given split" in result.caption()
