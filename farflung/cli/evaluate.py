@@ -12,7 +12,7 @@ from farflung.cli.output import note, print_agreement, print_json, print_table, 
 from protocol.limits import DEFAULT_MIN_GROUP
 
 
-@options.reads_tables(but=("query", "password_file", "site"))
+@options.reads_tables()
 def evaluate(
     context: typer.Context,
     source: Annotated[str, typer.Argument(metavar="FILE", help="A table with a label for every row.")],

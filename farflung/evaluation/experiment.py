@@ -1,7 +1,7 @@
 """`farflung.evaluate`: how the federated model does on a labelled table, beside what it could replace."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,9 @@ from coordinator.fit.plan import DEFAULT_ALERT_RATE, fit_plan
 from coordinator.sites import Progress, check_progress, silent
 from farflung.api.fit import fit
 from farflung.api.model import Model
-from farflung.api.sources import as_sites, table_options
+from farflung.api.sources import as_sites, table_options, with_query
 from farflung.api.tabular import Tabular
-from farflung.evaluation.labelled import Labelled, read_labelled
+from farflung.evaluation.labelled import Labelled, read_labelled, with_sites
 from farflung.evaluation.measures import Measures, measure
 from farflung.evaluation.splitting import Split, deal, hold_out
 from protocol.errors import InputError
@@ -33,7 +33,7 @@ class Evaluation(Tabular):
     """One record a model: the combined one, each site alone, and two that see the pooled rows."""
 
     measures: list[Measures]
-    split: Split
+    split: Split | Literal["given"]  # by a column
     marks: list[str]  # the labels that mean an anomaly
     test_rows: int
     test_anomalies: int
@@ -110,8 +110,12 @@ def prepare(
     if len(training) < min_group:
         raise InputError(f"Only {len(training)} rows are left to train on. Choose a smaller test share.")
     pooled = take_rows(table, training)
-    dealt = deal(encode_rows(pooled, agreement.space), sites, split, random)
-    parts = {f"site{site + 1}": take_rows(pooled, np.flatnonzero(dealt == site)) for site in range(sites)}
+    if data.sites:
+        names, dealt = data.sites.levels, data.sites.codes[training].astype(np.int64)
+    else:
+        names = [f"site{site + 1}" for site in range(sites)]
+        dealt = deal(encode_rows(pooled, agreement.space), sites, split, random)
+    parts = {name: take_rows(pooled, np.flatnonzero(dealt == site)) for site, name in enumerate(names)}
     return Experiment(parts, pooled, take_rows(table, test), data.anomalous[test], agreement)
 
 
@@ -139,7 +143,7 @@ def evaluate(
     split
         "random", or "skewed", which gives most of each of ten clusters to one site.
     **settings
-        Those of `farflung.fit`, its reading options included.
+        Those of `farflung.fit`, its reading options included. With `site`, the table's own sites serve.
 
     The combined model stands beside each site's alone, the paper's global model (one uniform model of the
     pooled rows), and IsolationForest on the pooled rows.
@@ -148,7 +152,14 @@ def evaluate(
     seed = fit_plan(seed=seed).local.seed
     check_progress(progress)
     progress("reading the table")
-    data = read_labelled(source, label, anomaly, options)
+    (source,) = with_query(
+        [source], {"query": settings.pop("query", None), "password_file": settings.pop("password_file", None)}
+    )
+    if (column := settings.pop("site", None)) is None:
+        data = read_labelled(source, label, anomaly, options)
+    else:
+        unmeasured = options.model_copy(update={"ignore": (*options.ignore, str(column))})
+        data = with_sites(read_labelled(source, label, anomaly, unmeasured), source, str(column), options)
     trial = prepare(
         data, sites, split, test_share, seed, options, settings.get("min_group", DEFAULT_MIN_GROUP)
     )
@@ -170,4 +181,4 @@ def evaluate(
     rate = settings.get("alert_rate") or DEFAULT_ALERT_RATE
     measures.append(measure(FOREST, trial.anomalous, *trial.forest_scores(seed, rate)))
     counts = len(trial.test), int(trial.anomalous.sum())
-    return Evaluation(measures, split, data.marks, *counts, model, trial.agreement)
+    return Evaluation(measures, "given" if data.sites else split, data.marks, *counts, model, trial.agreement)

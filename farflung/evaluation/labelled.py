@@ -10,6 +10,7 @@ from protocol.errors import InputError
 from protocol.listing import some_of
 from protocol.messages.columns import TableOptions, match_key
 from site_node.tables.read import read_table
+from site_node.tables.split import Split
 from site_node.tables.table import Table, Text
 
 _LABELS_LISTED = 50
@@ -21,6 +22,7 @@ class Labelled:
     table: Table  # without the label column
     anomalous: NDArray[np.bool_]
     marks: list[str]  # the labels that mean an anomaly
+    sites: Text | None = None  # each row's, if a column names it
 
 
 def read_labelled(source: Any, label: Any, anomaly: Any, options: TableOptions) -> Labelled:
@@ -43,6 +45,14 @@ def read_labelled(source: Any, label: Any, anomaly: Any, options: TableOptions) 
     if min(anomalous.sum(), (~anomalous).sum()) < 2:
         raise InputError("The labels must mark at least two rows as anomalies, and leave at least two.")
     return Labelled(table, anomalous, marks)
+
+
+def with_sites(data: Labelled, source: Any, column: str, options: TableOptions) -> Labelled:
+    """The same table, with each row's site as `--site` finds it."""
+    sites, codes = Split(source, column).sites(options), np.empty(len(data.table), np.int32)
+    for code, rows in enumerate(sites.values()):
+        codes[rows.numbers(options)] = code
+    return replace(data, sites=Text(codes, list(sites)))
 
 
 def _take_column(table: Table, label: str) -> tuple[Table, Text]:

@@ -112,6 +112,10 @@ class SiteRows(BatchSource):
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         return iter(self.split.batches_of(self.site, wanted))
 
+    def numbers(self, options: TableOptions) -> NDArray[np.int64]:
+        found = (batch.source_rows for batch in self.batches(Wanted(options)))
+        return np.concatenate([rows for rows in found if rows is not None])
+
 
 def rows_by_site(sites: Text) -> dict[str, NDArray[np.int64]]:
     """By each site's match key, in the order of their last rows."""
