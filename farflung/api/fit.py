@@ -103,8 +103,17 @@ def fit(
         stored, summaries = federate(job, agreement, plan, progress)
         unused = tuple(role.name for role in agreement.roles if role.role in ("label", "ignored"))
         known = options.model_copy(update={"ignore": unused, "id": options.id or agreement.id})
+        labels = tuple(role.name for role in agreement.roles if role.role == "label")
         return Model(
-            stored, known, plan, summaries, sites.left_out, agreement, dict(job.traffic), job.one_owner
+            stored,
+            known,
+            plan,
+            summaries,
+            sites.left_out,
+            agreement,
+            dict(job.traffic),
+            job.one_owner,
+            labels,
         )
 
     with as_sites(sources, min_group, spark, table) as sites:

@@ -40,6 +40,7 @@ class Model(Tabular):
     agreement: Agreement | None = None
     traffic: dict[str, Traffic] = field(default_factory=dict)
     one_owner: bool = True
+    labels: Sequence[str] = ()  # the unmeasured columns that lists may show; the user ignored the others
 
     def score(self, rows: Any, **table: Unpack[ReadingArguments]) -> Floats:
         """One finite score a row, whatever the other rows. Higher is more unusual, and above 1 is flagged.

@@ -19,6 +19,7 @@ class ModelFile(Message):
     plan: FitPlan | None
     sites: tuple[SiteSummary, ...]
     left_out: tuple[str, ...]
+    labels: tuple[str, ...] = ()
 
 
 def write_model(path: str | os.PathLike[str], contents: ModelFile) -> None:

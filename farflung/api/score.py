@@ -41,6 +41,7 @@ def score(
     check_progress(progress)
     model = model if isinstance(model, Model) else load(model)
     options = table_options(**table)
+    ignored = [name for name in model.options.ignore if name not in model.labels]
 
     def at_daemons(job: Job) -> ScoreResult:
         counts = score_at_sites(job, model.stored, model.reading_options(options))
@@ -48,9 +49,7 @@ def score(
 
     with as_sites(sources, spark=spark, table=table) as sites:
         progress("scoring at the sites")
-        scoring = Scoring(
-            model.stored, n, output is not None, model.options.ignore, checked_at(sites, checked)
-        )
+        scoring = Scoring(model.stored, n, output is not None, ignored, checked_at(sites, checked))
         if isinstance(sites, OwnedSites):
             chunks = partial(Model(model.stored, model.options).chunks, given=options)  # light, for Spark
             try:
