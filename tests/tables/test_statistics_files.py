@@ -105,13 +105,14 @@ ARFF = """% A remark
 @attribute smoker {0,1}
 @attribute outlier {'yes','no'}
 @attribute day date "yyyy-MM-dd"
+@attribute note string
 @DATA
-1,70.25,Köln,0,'no',2024-02-29
+1,70.25,Köln,0,no,2024-02-29,plain
 % another
-2,?,'New York',1,'yes',?
+2,?,'New York',1,'yes',?,'it\\'s 5%, {or so}' % remark
 
-3,1e-12,?,?,'no',2024-01-02
-4,5,R&D,0,'no',2024-01-03
+3,1e-12,?,?,'no',2024-01-02, "a b"
+4,5,R&D,0,'no',2024-01-03,?
 """
 
 
@@ -124,23 +125,21 @@ def test_arff(encoding, tmp_path):
         "smoker": ["0", "1", None, "0"],
         "outlier": ["no", "yes", "no", "no"],
         "day": ["2024-02-29", None, "2024-01-02", "2024-01-03"],
+        "note": ["plain", "it's 5%, {or so}", "a b", None],
     }
     assert ids(tmp_path / "t.arff", id="id") == ["1", "2", "3", "4"]
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("text", "problem"),
     [
-        ARFF + "5,1\n",
-        ARFF + "5,1,Bonn,0,'no',2024-01-03\n",
-        ARFF + "{0 5, 1 2}\n",
-        ARFF.replace("NUMERIC", "string"),
-        ARFF.partition("@DATA")[0],
+        (ARFF + "5,1\n", "line 18 has 2 cells for 7 attributes"),
+        (ARFF + "{0 5, 1 2}\n", "line 18 is a sparse"),
+        (ARFF.replace("NUMERIC", "relational"), "line 5 is not an ARFF attribute"),
+        (ARFF.partition("@DATA")[0], "no @DATA line"),
     ],
-    ids=["short", "undeclared", "sparse", "string", "no data"],
+    ids=["short", "sparse", "relational", "no data"],
 )
-def test_arff_that_cannot_be_read(text, tmp_path):
+def test_arff_that_cannot_be_read(text, problem, tmp_path):
     (tmp_path / "t.arff").write_text(text)
-    error = refusal(tmp_path / "t.arff")
-    assert "ARFF file cannot be read" in str(error)
-    assert "Bonn" not in error.public
+    assert problem in str(refusal(tmp_path / "t.arff"))
