@@ -3,6 +3,7 @@
 import datetime
 import gzip
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -143,3 +144,14 @@ def test_arff(encoding, tmp_path):
 def test_arff_that_cannot_be_read(text, problem, tmp_path):
     (tmp_path / "t.arff").write_text(text)
     assert problem in str(refusal(tmp_path / "t.arff"))
+
+
+@pytest.mark.parametrize("name", ["formats", "t"])
+def test_sas_labels_come_from_the_catalog_beside_the_file(name, tmp_path):
+    """The catalog, written with the ReadStat library, has one format: SEX, with 1 male and 2 female."""
+    frame = pd.DataFrame({"sex": [1.0, 2.0, np.nan], "visits": [1.0, 2.0, 1.0]})
+    pyreadstat.write_sas7bdat(frame, tmp_path / "t.sas7bdat", variable_format={"sex": "SEX"})
+    assert read(tmp_path / "t.sas7bdat")["sex"] == [1, 2, None]
+    catalog = gzip.decompress(Path(__file__).with_name("formats.sas7bcat.gz").read_bytes())
+    (tmp_path / f"{name}.sas7bcat").write_bytes(catalog)
+    assert read(tmp_path / "t.sas7bdat") == {"sex": ["male", "female", None], "visits": [1, 2, 1]}
