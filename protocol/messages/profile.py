@@ -65,8 +65,8 @@ class Profile(Message):
 
     @property
     def filled_shares(self) -> Vector:
-        """By number. A count within the noise of none or all is taken as that."""
-        line, doubt = self.filled.values[0, : self.level.values.size], 2.5 * self.filled.noise
+        """By number and then by category. A count within the noise of none or all is taken as that."""
+        line, doubt = self.filled.values[0], 2.5 * self.filled.noise
         share = line / (self.weight or 1)
         return np.where(
             share >= 1 - _ROUNDING - doubt / (self.weight or 1), 1, np.where(line <= doubt, 0, share)
@@ -83,7 +83,7 @@ class Profile(Message):
         return self._always(1)
 
     def _always(self, form: int) -> NDArray[np.bool_]:
-        filled = self.filled_shares * self.weight
+        filled = self.filled_shares[: self.level.values.size] * self.weight
         exceptions = (filled - self.forms.values.reshape(FORMS, -1)[form]) / 2
         noise = np.hypot(self.forms.noise, self.filled.noise * (filled < self.weight)) / 2
         return np.asarray(exceptions <= np.minimum(3 * noise, filled / 3) + _ROUNDING * filled)

@@ -1,9 +1,9 @@
 """What a site publishes, once: noisy sums over batches of its rows, and what follows from them."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from protocol.messages.base import Count, Disclosure, Matrix, Message, Reply, Request, Vector
 from protocol.messages.profile import Profile
@@ -50,6 +50,13 @@ class Release(Reply):
     declared: Schema
     epsilon: Annotated[float, Field(gt=0)] | None  # None for one owner's files, which get no noise
     batches: tuple[Batch, ...]
+
+    @model_validator(mode="after")
+    def _batches_fit(self) -> Self:
+        for batch in self.batches:
+            if not (batch.rows and batch.profile.fits(self.declared) and batch.mixture.fits(self.declared)):
+                raise ValueError("a batch does not fit the schema")
+        return self
 
     @property
     def rows(self) -> int:

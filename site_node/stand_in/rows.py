@@ -7,12 +7,13 @@ import numpy as np
 from anomaly_math.mixtures.estimates import coloured
 from anomaly_math.mixtures.warp import unwarped
 from anomaly_math.runtime.kernel import Floats, Ints
-from protocol.limits import MAX_MAGNITUDE
+from protocol.limits import MAX_LEVEL_CHARS, MAX_MAGNITUDE
 from protocol.messages.release import LENGTHS, Batch, Release
 from protocol.messages.schema import Schema
 from site_node.tables.table import Table, Text
 
 _ROWS = 3_000
+_OTHER = "?" * (MAX_LEVEL_CHARS + 1)  # stands for every unnamed value, and is too long to be named itself
 
 
 def stand_in(release: Release) -> Table:
@@ -25,7 +26,7 @@ def stand_in(release: Release) -> Table:
     ]
     numbers, codes = (np.concatenate(parts) for parts in zip(*drawn, strict=True))
     texts = {
-        each.name: Text(np.where(own < len(each.values), own, -1).astype(np.int32), each.values)
+        each.name: Text(own.astype(np.int32), (*each.values, _OTHER))
         for each, own in zip(schema.categories, codes.T, strict=True)
     }
     labels = [each.name for each in schema.columns if each.kind == "label"]
@@ -38,7 +39,10 @@ def _draw(batch: Batch, schema: Schema, rows: int, random: np.random.Generator) 
     groups = random.choice(
         len(batch.mixture.counts), rows, p=batch.mixture.counts / batch.mixture.counts.sum()
     )
-    return _numbers(batch, schema, groups, random), _codes(batch, schema, groups, random)
+    numbers, codes = _numbers(batch, schema, groups, random), _codes(batch, schema, groups, random)
+    gaps = random.random((rows, numbers.shape[1] + codes.shape[1])) >= batch.profile.filled_shares
+    numbers[gaps[:, : numbers.shape[1]]], codes[gaps[:, numbers.shape[1] :]] = np.nan, -1
+    return numbers, codes
 
 
 def _numbers(batch: Batch, schema: Schema, groups: Ints, random: np.random.Generator) -> Floats:
@@ -52,8 +56,7 @@ def _numbers(batch: Batch, schema: Schema, groups: Ints, random: np.random.Gener
     with np.errstate(over="ignore"):
         numbers = scaled * [each.scale for each in schema.numbers] + [each.centre for each in schema.numbers]
     numbers = np.clip(numbers, np.where(profile.never_negative, 0, -MAX_MAGNITUDE), MAX_MAGNITUDE)
-    numbers = np.where(profile.whole, np.rint(numbers), numbers)
-    return np.where(random.random(numbers.shape) < profile.filled_shares, numbers, np.nan)
+    return np.where(profile.whole, np.rint(numbers), numbers)
 
 
 def _codes(batch: Batch, schema: Schema, groups: Ints, random: np.random.Generator) -> Ints:
