@@ -20,6 +20,7 @@ DETECTORS: tuple[Detector, ...] = get_args(Detector)
 QualityIndex = Literal["silhouette", "davies-bouldin", "calinski-harabasz", "dunn"]
 DiversityIndex = Literal["adjusted-rand", "jaccard", "fowlkes-mallows"]
 
+MAX_EDGES = 32
 MAX_BIN = 256 * 400  # bin b of the score grid runs from 2 ** (b / 256) to the next
 Bin = Annotated[int, Field(ge=-MAX_BIN, le=MAX_BIN)]
 
@@ -138,3 +139,36 @@ class CountScores(Request[ScoreHistogram]):
     reply_type = ScoreHistogram
     model: FederatedModel
     sample: Annotated[int, Field(ge=1_000, lt=1 << 62)]
+
+
+class RealScoreCounts(Reply):
+    """How many of `rows` real rows score in each bin, give or take `noise`. No rows means no answer."""
+
+    counts: Vector
+    noise: Annotated[float, Field(ge=0, le=1e12)]
+    rows: Count
+
+    def disclosure(self) -> Disclosure:
+        return Disclosure()
+
+
+class CountRealScores(Request[RealScoreCounts]):
+    """The one request of `fit` that a private site answers from its real rows, and charges to them.
+
+    Bin i holds the scores above `edges[i - 1]`, up to `edges[i]`. `site` is this site's name in the model.
+    """
+
+    reply_type = RealScoreCounts
+    model: FederatedModel
+    site: Annotated[str, Field(max_length=200)]
+    edges: Vector
+
+    @model_validator(mode="after")
+    def _well_formed(self) -> Self:
+        if not 1 <= len(self.edges) <= MAX_EDGES or (np.diff(self.edges) <= 0).any():
+            raise ValueError("the edges are too many, or out of order")
+        return self
+
+    def check(self, reply: RealScoreCounts) -> None:
+        if len(reply.counts) != len(self.edges) + 1 or abs(reply.counts).max() > 1e15:
+            raise ValueError("sent the wrong counts")

@@ -17,8 +17,10 @@ from protocol.messages.fit import (
     BuildModel,
     CompareModels,
     Comparison,
+    CountRealScores,
     CountScores,
     LocalModel,
+    RealScoreCounts,
     ScoreHistogram,
 )
 from protocol.messages.model import MAX_WHITENED, FederatedModel, UniformModel
@@ -84,6 +86,12 @@ def count_scores(request: CountScores, job: SiteJob) -> ScoreHistogram:
     sample, rule = _sample_to_judge(job, request.model, request.sample), rule_of(request.model)
     scores = np.concatenate([rule.values(points) for _, points in point_blocks(sample, job.space)])
     return ScoreHistogram(**vars(Histogram.of(scores, job.min_group)), left_out=len(job.table) - len(sample))
+
+
+@answer.register
+def count_real_scores(request: CountRealScores, job: SiteJob) -> RealScoreCounts:
+    """A half has no rows but its table, which has set the level already."""
+    return RealScoreCounts(counts=np.zeros(len(request.edges) + 1), noise=0, rows=0)
 
 
 def _sample_to_judge(job: SiteJob, model: FederatedModel, size: int) -> Table:
