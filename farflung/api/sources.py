@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from coordinator.sites import Sites
 from farflung.api.table_arguments import ReadingArguments, Several, TableArguments
 from farflung.backends.embedded import EmbeddedSites
-from farflung.backends.spark import is_frame, spark_sites
+from farflung.backends.spark import is_frame
 from protocol.errors import InputError
 from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.columns import TableOptions
@@ -55,6 +55,8 @@ def as_sites(
     named, options = name_sources(sources, table), table_options(**table)
     site = site_column(table, len(named))
     if spark or any(map(is_frame, named.values())):
+        from farflung.backends.spark.sites import spark_sites
+
         with spark_sites(named, spark, min_group, site, options) as sites:
             yield sites
         return

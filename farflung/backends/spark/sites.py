@@ -17,13 +17,13 @@ from farflung.backends.spark.fit import FitSite
 from farflung.backends.spark.parts import Part
 from farflung.backends.spark.reading import Reader
 from farflung.backends.spark.regions import KeyedPoints, RegionJob, SparkJob
-from farflung.backends.spark.session import plain_failures
+from farflung.backends.spark.session import open_session, plain_failures
 from farflung.backends.spark.site_tasks import persisted
-from farflung.backends.spark.split import SplitReading, SpreadSite
+from farflung.backends.spark.split import SplitReading, SpreadSite, SpreadSplit
 from farflung.backends.spark.spread_table import SpreadTable, spread
 from protocol.errors import FarflungError, InputError
 from protocol.messages.base import Done, ReplyT, Request
-from protocol.messages.columns import Adopt, Describe, FeatureSpace
+from protocol.messages.columns import Adopt, Describe, FeatureSpace, TableOptions
 from protocol.messages.top import ROW_BITS, Explain
 from site_node.output.whole_files import CannotWrite
 from site_node.output.worklist import HEADINGS, csv_line
@@ -33,6 +33,19 @@ from site_node.tables.read import read_chunks, source_name
 from site_node.tables.table import Table
 
 _SITES_AT_ONCE = 16
+
+
+@contextmanager
+def spark_sites(
+    named: Mapping[str, Any], master: str | None, min_group: int, site: str | None, options: TableOptions
+) -> Iterator["SparkSites"]:
+    """A source is a file, folder or glob at any URI that Spark reads, a DataFrame, or a table in memory."""
+    with open_session(master, named.values()) as session:
+        if site is not None:
+            (source,) = named.values()
+            with plain_failures():
+                named = SpreadSplit(source, site).sites(session, options)
+        yield SparkSites(session, named, min_group)
 
 
 class SparkSites(OwnedSites):
