@@ -1,5 +1,7 @@
 """A command replaces its own earlier output, and never one of the user's tables."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -36,3 +38,26 @@ def test_every_kind_of_output_can_be_written_again(tmp_path):
     path.write_text("site,ward\nnorth,surgery\n")
     with pytest.raises(farflung.InputError, match="did not write"):
         check_writable(path)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize(
+    ("words", "printed"),
+    [
+        ("top t.csv -o /dev/full --report r.html", "Top 10 of 30,000 rows"),
+        ("top t.csv --report /dev/full -o r.html", "Top 10 of 30,000 rows"),
+        ("fit t.csv --detector kmeans -o /dev/full --report r.html", "30,000 rows at 1 site"),
+        ("score m.ffm t.csv t2.csv -o /dev/full --report r.html", "of 60,000 rows at 2 sites"),
+        ("evaluate t.csv --label b --detector kmeans -o /dev/full --report r.html", "combined"),
+    ],
+)
+def test_a_result_is_printed_although_a_file_cannot_be_written(tmp_path, command, words, printed):
+    rows = np.random.default_rng(0).normal(size=30_000)
+    for name in ("t.csv", "t2.csv"):
+        np.savetxt(tmp_path / name, np.c_[rows, rows > 2], "%g", delimiter=",", header="a,b", comments="")
+    farflung.top(tmp_path / "t.csv", solving_set=True).model.save(tmp_path / "m.ffm")
+    done = command(*words.split(), code=2)
+    assert printed in done.stdout
+    assert done.stderr.endswith("Cannot write /dev/full: No space left on device.\n")
+    assert "Saved" not in done.stderr
+    assert (tmp_path / "r.html").stat().st_size
