@@ -196,7 +196,8 @@ def test_score(kind, sites, tables, model, tmp_path):
     for name, each in result.counts.items():
         flagged = int((scores[name] > 1).sum())
         assert each.rows == SIZES[name]
-        assert each.flagged == (-1 if kind == "daemons" and 0 < flagged < 10 else flagged)
+        assert abs(each.flagged - flagged) <= 3 * each.margin
+        assert (each.margin > 0) == (kind == "daemons")
     if kind != "daemons":  # their rows stay with them
         assert result.worst == farflung.score(model, tables.paths, n=5, output=tmp_path / "embedded").worst
         files = sorted((tmp_path / "found").glob("part-*")) or [tmp_path / "found"]

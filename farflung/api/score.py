@@ -1,6 +1,7 @@
 """`farflung.score`: count each site's flagged rows, and list the worst with their reasons."""
 
 import os
+import secrets
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, Unpack
@@ -42,9 +43,10 @@ def score(
     model = model if isinstance(model, Model) else load(model)
     options = table_options(**table)
     ignored = [name for name in model.options.ignore if name not in model.labels]
+    run = secrets.token_hex(6)
 
     def at_daemons(job: Job) -> ScoreResult:
-        counts = score_at_sites(job, model.stored, model.reading_options(options))
+        counts = score_at_sites(job, model.stored, model.reading_options(options), run)
         return ScoreResult(counts, [], model, list(sites.left_out), dict(job.traffic), one_owner=False)
 
     with as_sites(sources, spark=spark, table=table) as sites:

@@ -1,15 +1,15 @@
 """The result of `score`."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from coordinator.score import SiteCounts
+from coordinator.score import SiteCounts, estimate
 from coordinator.sites import Traffic
+from farflung.api import noisy_counts
 from farflung.api.model import Model
 from farflung.api.tabular import Tabular
 from protocol.listing import some_of
-from protocol.messages.base import FEW
+from protocol.messages.score import NoisyCount
 from site_node.output.filters import counted, percent
 from site_node.output.worklist import list_records
 from site_node.scoring.scorer import FlaggedRow
@@ -41,10 +41,36 @@ class ScoreResult(Tabular):
     worst_by_site: dict[str, list[FlaggedRow]] = field(default_factory=dict, repr=False)
     checked: dict[str, int] = field(default_factory=dict)  # flagged rows that the lists leave out, by site
 
+    @property
+    def counted(self) -> NoisyCount:
+        """Over all sites. For files, its margin is 0."""
+        return noisy_counts.total(each.counted for each in self.counts.values())
+
+    @property
+    def arrived(self) -> NoisyCount | None:
+        """The rows that reached the daemons since their last `score`. None for files, and the first time."""
+        counts = [each.arrived for each in self.counts.values() if each.arrived]
+        return noisy_counts.total(counts) if counts else None
+
+    def headline(self) -> str:
+        rows, sites = sum(each.rows for each in self.counts.values()), counted(len(self.counts), "site")
+        if self.counted.rows == rows:
+            return noisy_counts.sentence(self.counted, f"{counted(rows, 'row')} at {sites}")
+        text = f"Scored {counted(rows, 'row')} at {sites}."
+        some = f"the {self.counted.rows:,} that could be counted"
+        return f"{text} {noisy_counts.sentence(self.counted, some)}" if self.counted.rows else text
+
+    def arrivals(self) -> str:
+        if not (arrived := self.arrived):
+            return ""
+        if not arrived.rows:
+            return "No rows have arrived since the last run."
+        return noisy_counts.sentence(
+            arrived, f"the {counted(arrived.rows, 'row')} that arrived since the last run"
+        )
+
     def caption(self) -> str:
-        rows = total_text(each.rows for each in self.counts.values())
-        flagged = total_text(each.flagged for each in self.counts.values())
-        text = f"Flagged {flagged} of {rows} rows at {counted(len(self.counts), 'site')}."
+        text = f"{self.headline()} {self.arrivals()}".strip()
         if self.checked:
             text += f" The list leaves out {counted(sum(self.checked.values()), 'checked row')}."
         if self.left_out:
@@ -54,7 +80,7 @@ class ScoreResult(Tabular):
     def gaps(self) -> list[Gap]:
         """The emptiest first."""
         gaps = [
-            Gap(column, site, cells, max(cells, 0) / max(each.rows, 1))
+            Gap(column, site, cells, cells / max(each.rows, 1))
             for site, each in self.counts.items()
             for column, cells in each.missing.items()
         ]
@@ -64,7 +90,14 @@ class ScoreResult(Tabular):
         """A missing cell is never a reason, so an empty column or table would pass for an all-clear."""
         empty = [site for site, each in self.counts.items() if not each.rows]
         remarks = [f"There were no rows to score at {some_of(empty)}."] if empty else []
-        return remarks + ([_gaps_line(gaps)] if (gaps := self.gaps()) else [])
+        if gaps := self.gaps():
+            remarks.append(_gaps_line(gaps, rough=not self.one_owner))
+        if spent := [site for site, each in self.counts.items() if each.counted.rows < each.rows]:
+            remarks.append(
+                f"At {some_of(spent)}, older rows have been counted as often as privacy allows, so the count "
+                "leaves them out. The worklist there still covers every row."
+            )
+        return remarks
 
     def records(self) -> list[dict[str, Any]]:
         if not self.one_owner:
@@ -72,13 +105,13 @@ class ScoreResult(Tabular):
         return [{"rank": rank} | record for rank, record in enumerate(list_records(self.worst), 1)]
 
     def site_records(self) -> list[dict[str, Any]]:
-        words = {FEW: "few", None: "withheld"}
         return [
-            {
-                "site": name,
-                "rows": words.get(each.rows, each.rows),
-                "flagged": words.get(each.flagged, each.flagged),
-                "worklist": each.worklist,
+            {"site": name, "rows": each.rows, "flagged": each.flagged, "worklist": each.worklist}
+            | {"margin": each.margin, "counted_rows": each.counted.rows}
+            | {
+                "arrived_rows": each.arrived and each.arrived.rows,
+                "arrived_flagged": each.arrived and estimate(each.arrived),
+                "arrived_margin": each.arrived and each.arrived.margin,
             }
             for name, each in self.counts.items()
         ]
@@ -88,33 +121,18 @@ class ScoreResult(Tabular):
             "sites": self.site_records(),
             "worst": [{"rank": rank, **each.as_dict()} for rank, each in enumerate(self.worst, 1)],
             "checked": self.checked,
-            "missing": {
-                site: {name: "few" if count == FEW else count for name, count in each.missing.items()}
-                for site, each in self.counts.items()
-            },
+            "missing": {site: each.missing for site, each in self.counts.items()},
             "left_out": self.left_out,
             "traffic": {name: each.as_dict() for name, each in self.traffic.items()},
         }
 
 
-def _gaps_line(gaps: list[Gap]) -> str:
+def _gaps_line(gaps: list[Gap], rough: bool) -> str:
     empty = [f"{gap.column} at {gap.site}" for gap in gaps if gap.share >= 1]
     parts = [f"Wholly empty: {some_of(empty, _NAMED_GAPS)}."] if empty else []
     if others := gaps[len(empty) :]:
         columns, most = counted(len({gap.column for gap in others}), "column"), others[0]
         lead = "Other cells" if empty else "Cells"
-        parts.append(
-            f"{lead} are missing in {columns}, most in {most.column} at {most.site} ({percent(most.share)})."
-        )
+        where = f"{most.column} at {most.site} ({percent(most.share, rough)})"
+        parts.append(f"{lead} are missing in {columns}, most in {where}.")
     return " ".join(parts)
-
-
-def total_text(counts: Iterable[int | None]) -> str:
-    """The sum of counts, some of which may be FEW or withheld."""
-    stated = list(counts)
-    total = sum(count for count in stated if count and count > 0)
-    if not {FEW, None} & set(stated):
-        return f"{total:,}"
-    if not total:
-        return "an unstated number" if None in stated else "a few"
-    return f"at least {total + stated.count(FEW):,}"

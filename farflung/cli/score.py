@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 import typer
 
@@ -14,6 +14,7 @@ from farflung.cli.output import note, print_json, print_table, progress_line
 from site_node.output.whole_files import CannotWrite
 
 if TYPE_CHECKING:
+    from coordinator.score import SiteCounts
     from farflung.api.score_result import ScoreResult
 
 _SHOWN, _REPORTED = 20, 1_000
@@ -79,17 +80,39 @@ def score(
 
 
 def print_scores(result: "ScoreResult") -> None:
+    from farflung.api.noisy_counts import EXPLANATION
     from site_node.output.filters import percent
 
     for remark in result.remarks():
         note(remark)
     print(result.caption())
     if len(result.counts) > 1 or not result.one_owner:
-        print_table(result.site_records())
+        print_table([_in_words(site, each) for site, each in result.counts.items()])
+    if result.counted.margin:
+        note(EXPLANATION)
     if result.worst:
         print(f"\nThe worst {len(result.worst):,}:")
         print_table(result.records())
     if len(gaps := result.gaps()) > 1:
         part = f" (the emptiest {_GAPS_SHOWN} of {len(gaps):,}; --json has all)" * (len(gaps) > _GAPS_SHOWN)
         print(f"\nMissing cells{part}:")
-        print_table([gap._asdict() | {"share": percent(gap.share)} for gap in gaps[:_GAPS_SHOWN]])
+        rough, hidden = not result.one_owner, {} if result.one_owner else {"cells": None}
+        print_table(
+            [gap._asdict() | hidden | {"share": percent(gap.share, rough)} for gap in gaps[:_GAPS_SHOWN]]
+        )
+
+
+def _in_words(site: str, counts: "SiteCounts") -> dict[str, Any]:
+    from farflung.api.noisy_counts import in_words
+
+    if not counts.noisy:
+        return {"site": site, "rows": counts.rows, "flagged": counts.flagged}
+    part = f" of {counts.noisy.rows:,} counted" * (counts.noisy.rows < counts.rows)
+    return {
+        "site": site,
+        "rows": counts.rows,
+        "flagged": "not counted" if counts.flagged is None else in_words(counts.noisy) + part,
+        "arrived": counts.arrived and counts.arrived.rows,
+        "flagged of those": counts.arrived and in_words(counts.arrived),
+        "worklist": counts.worklist,
+    }

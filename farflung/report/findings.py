@@ -6,8 +6,10 @@ from statistics import median
 from typing import NamedTuple
 
 from coordinator.columns.roles import ColumnRole
+from coordinator.score import estimate
 from coordinator.top.explain import Outlier
 from farflung.api.model import Model
+from farflung.api.noisy_counts import can_tell
 from farflung.api.score_result import ScoreResult
 from farflung.api.top_result import TopResult
 from farflung.evaluation.experiment import COMBINED, FOREST, GLOBAL, Evaluation
@@ -57,11 +59,9 @@ def common_reasons(rows: Sequence[Outlier | FlaggedRow]) -> list[tuple[str, int]
 
 
 def flagged_shares(result: ScoreResult) -> dict[str, float | None]:
-    """None where a site did not state both counts."""
-    return {
-        site: None if each.rows <= 0 or each.flagged is None or each.flagged < 0 else each.flagged / each.rows
-        for site, each in result.counts.items()
-    }
+    """None where a site counted no rows, or too few flags to tell."""
+    counts = {site: each.counted for site, each in result.counts.items()}
+    return {site: estimate(c) / c.rows if c.rows and can_tell(c) else None for site, c in counts.items()}
 
 
 def busy_in_training(model: Model) -> list[str]:
@@ -69,8 +69,9 @@ def busy_in_training(model: Model) -> list[str]:
 
 
 def busy_in_scoring(result: ScoreResult) -> list[str]:
-    shares = flagged_shares(result).items()
-    return [site for site, share in shares if _is_busy(share, result.counts[site].rows, result.model)]
+    """Even at the low end of a noisy count's margin."""
+    counts = {site: each.counted for site, each in result.counts.items() if each.counted.rows}
+    return [s for s, c in counts.items() if _is_busy((estimate(c) - c.margin) / c.rows, c.rows, result.model)]
 
 
 def _is_busy(share: float | None, rows: int, model: Model) -> bool:

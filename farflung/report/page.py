@@ -6,8 +6,9 @@ from functools import cache
 from jinja2 import Environment
 
 from farflung import __version__
+from farflung.api import noisy_counts
 from farflung.api.model import Model
-from farflung.api.score_result import ScoreResult, total_text
+from farflung.api.score_result import ScoreResult
 from farflung.api.top_result import TopResult
 from farflung.evaluation.experiment import Evaluation
 from farflung.report import figures, findings
@@ -37,6 +38,6 @@ def write_report(path: str | os.PathLike[str], result: Result) -> None:
 
 @cache
 def _environment() -> Environment:
-    pages = environment("farflung.report", version=__version__, figures=figures, findings=findings)
-    pages.filters["total"] = total_text
-    return pages
+    return environment(
+        "farflung.report", version=__version__, figures=figures, findings=findings, noisy=noisy_counts
+    )

@@ -26,10 +26,13 @@ def figure(number: float) -> str:
     return f"{number:{grouping}.0f}" if whole else f"{number:#.4g}"
 
 
-def percent(share: float) -> str:
+def percent(share: float, rough: bool = False) -> str:
+    """`rough` is for a share that comes from a sample, or carries noise."""
     if 0 < share < 0.0001:
         return "under 0.01%"
-    return f"{100 * share:.2g}%" if share < 0.01 else f"{share:.1%}"
+    if rough:
+        return f"about {float(f'{100 * share:.2g}'):g}%"
+    return f"{100 * share:.2g}%" if share < 0.01 else f"{min(share, 0.999) if share < 1 else share:.1%}"
 
 
 def size(number: float) -> str:

@@ -8,7 +8,6 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import farflung
-from protocol.messages.base import FEW
 from protocol.messages.columns import Describe, TableOptions
 from protocol.messages.score import ScoreRows
 from site_node.jobs.dispatch import SiteJob, answer
@@ -136,18 +135,15 @@ def test_a_failed_run_leaves_the_old_output(default, tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.csv", "old")]
 
 
-@pytest.mark.parametrize(
-    ("flagged", "ordinary", "expected"),
-    [(12, 30, (12, 30)), (0, 30, (0, 30)), (3, 30, (FEW, None)), (30, 3, (None, FEW)), (3, 0, (None, FEW))],
-)
-def test_a_site_keeps_its_worklist_and_states_no_small_count(default, tmp_path, flagged, ordinary, expected):
+@pytest.mark.parametrize(("flagged", "ordinary"), [(12, 30), (0, 30), (3, 0)])
+def test_a_site_keeps_its_worklist(default, tmp_path, flagged, ordinary):
     table = patients(flagged + ordinary).assign(height=170, weight=70, pulse=70)
     table["ward"] = table.ward[0]
     table.loc[: flagged - 1, "pulse"] = 500 + np.arange(flagged)
     job = SiteJob(lambda options: read_table(table, options), worklists=tmp_path / "lists")
     answer(Describe(job="score", site=0, options=TableOptions(id="patient")), job)
     reply = answer(ScoreRows(model=default.stored, site="north"), job)
-    assert (reply.flagged, reply.ordinary) == expected
+    assert reply.rows == flagged + ordinary
     listed = lines(tmp_path / "lists" / reply.worklist)
     assert [line["id"] for line in listed] == [f"p0-{row}" for row in reversed(range(flagged))]
     assert all(line["reasons"].startswith("pulse 5") for line in listed)
@@ -201,17 +197,6 @@ def test_a_column_that_has_gone_empty_is_pointed_out(default, command, tmp_path)
     assert remark in (tmp_path / "r.html").read_text()
     assert farflung.score(default, {"may": table}).as_dict()["missing"] == {"may": {"pulse": 40, "ward": 3}}
     assert farflung.score(default, patients(40)).remarks() == []
-
-
-@pytest.mark.parametrize(
-    ("rows", "empty", "stated"), [(40, 3, FEW), (40, 20, 20), (40, 37, 40), (12, 5, FEW), (5, 5, None)]
-)
-def test_a_site_tells_neither_few_gaps_nor_few_values(default, tmp_path, rows, empty, stated):
-    table = patients(rows)
-    table.loc[: empty - 1, "pulse"] = np.nan
-    job = SiteJob(lambda options: read_table(table, options), worklists=tmp_path)
-    answer(Describe(job="score", site=0, options=TableOptions()), job)
-    assert answer(ScoreRows(model=default.stored, site="north"), job).missing.get("pulse") == stated
 
 
 @pytest.mark.parametrize("rows", [200, 30_000])

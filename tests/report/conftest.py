@@ -1,4 +1,6 @@
+import html
 import os
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -28,6 +30,22 @@ def results():
         "score": farflung.score(model, tables, n=12),
         "evaluate": farflung.evaluate(labelled(tables), LABEL, sites=2, id=ID, detectors="kmeans"),
     }
+
+
+@pytest.fixture
+def read(tmp_path):
+    """A result's report as plain text. Every mark and bar must be inside its frame."""
+
+    def text_of(result):
+        farflung.write_report(tmp_path / "report.html", result)
+        page = (tmp_path / "report.html").read_text(encoding="utf-8")
+        assert all(0 <= float(place) <= 100 for place in re.findall(r'="([^" ]*)%"', page))
+        body = re.sub(r"</?(b|bdi|code)>", "", page[page.index("<body>") : page.index("<script>")])
+        text = " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+        assert not re.search(r"\b(nan|inf|None)\b", text)
+        return text
+
+    return text_of
 
 
 @pytest.fixture(scope="module")

@@ -1,37 +1,17 @@
 """What the reports say, and the results that are awkward to draw."""
 
-import html
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import farflung
-from coordinator.score import SiteCounts
-from protocol.messages.base import FEW
 from tests.daemons import start_cluster
 from tests.report.tables import SITES
 
 pytestmark = [pytest.mark.xdist_group("report"), pytest.mark.filterwarnings("error::RuntimeWarning")]
 
 ONE_OWNER = "One owner held all the rows"
-
-
-@pytest.fixture
-def read(tmp_path):
-    """A result's report as plain text. Every mark and bar must be inside its frame."""
-
-    def text_of(result):
-        farflung.write_report(tmp_path / "report.html", result)
-        page = (tmp_path / "report.html").read_text(encoding="utf-8")
-        assert all(0 <= float(place) <= 100 for place in re.findall(r'="([^" ]*)%"', page))
-        body = re.sub(r"</?(b|bdi|code)>", "", page[page.index("<body>") : page.index("<script>")])
-        text = " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
-        assert not re.search(r"\b(nan|inf|None)\b", text)
-        return text
-
-    return text_of
 
 
 def normal(*shape):
@@ -78,14 +58,6 @@ def test_daemons_show_what_left_and_who_was_left_out(read, tmp_path):
         assert ONE_OWNER not in text
     assert "This result is not exact." in read(top)
     assert scored.counts["north"].worklist in read(scored)
-
-
-def test_counts_that_sites_hold_back_are_not_shown_as_numbers(read, results):
-    counts = {"a": SiteCounts(100, FEW, "w"), "b": SiteCounts(FEW, None, "w"), "c": SiteCounts(100, 50, "w")}
-    text = read(replace(results["score"], counts=counts, worst=[], one_owner=False))
-    assert "At least 51 of at least 201 rows flagged" in text
-    assert re.search(r"a 100 few \W w b few withheld \W w c 100 50 50\.0% w", text)
-    assert "Far more are flagged at c." in text
 
 
 def test_a_site_too_small_to_fit_is_named(read):
