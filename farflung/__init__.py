@@ -1,12 +1,15 @@
 """Find anomalies in tables held at several sites that cannot pool them.
 
-`top` finds exactly the most isolated rows. `fit` builds, from summaries alone, a model that scores new rows.
+`compare` finds the sites that look wrong. `fit` builds, from summaries alone, a model that scores new rows.
+`top` finds exactly the most isolated rows.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from farflung.api.compare import compare as compare
+    from farflung.api.compare_result import CompareResult as CompareResult
     from farflung.api.estimators import FederatedDetector as FederatedDetector
     from farflung.api.estimators import SolvingSetDetector as SolvingSetDetector
     from farflung.api.fit import fit as fit
@@ -28,6 +31,8 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `farflung --help` imports no numeric library.
 _HOMES = {
+    "compare": "farflung.api.compare",
+    "CompareResult": "farflung.api.compare_result",
     "connect": "farflung.backends.cluster",
     "FederatedDetector": "farflung.api.estimators",
     "SolvingSetDetector": "farflung.api.estimators",

@@ -20,6 +20,7 @@ from site_node.privacy.release import publish
 from site_node.privacy.schema import draft_schema
 from site_node.stand_in.release_file import SUFFIX, read_release
 from site_node.tables.read import read_table
+from site_node.tables.table import Table
 
 
 def privately(sites: Sites, epsilon: float | None, options: TableOptions) -> Sites:
@@ -33,9 +34,18 @@ def privately(sites: Sites, epsilon: float | None, options: TableOptions) -> Sit
                 "--epsilon is for files on this machine. Each daemon sets its own, and Spark adds no noise."
             )
         return sites
-    if epsilon is None and not any(map(_is_release, sites.sources.values())):
+    if epsilon is None and not any(map(is_release, sites.sources.values())):
         return sites
     return PublishedSites(sites, epsilon and float(epsilon), options)
+
+
+def release_of(
+    table: Table, name: str, options: TableOptions, min_group: int, epsilon: float | None = None
+) -> Release:
+    """As a new daemon would publish the table. With no `epsilon`, it gets no noise."""
+    schema, rho = draft_schema(table, min_group), None if epsilon is None else rho_of(epsilon)
+    batches = (publish(replace(table, ids=None), schema, rho),) if len(table) >= min_group else ()
+    return Release(site=name[:200], declared=schema, epsilon=epsilon and float(epsilon), batches=batches)
 
 
 class PublishedSites(Sites):
@@ -56,15 +66,13 @@ class PublishedSites(Sites):
 
     def _publish(self, name: str, source: Any) -> tuple[Release, Description] | None:
         """The release, and what a daemon would know from its settings: the id, and the ignored columns."""
-        if isinstance(source, Release) or _is_release(source):
+        if isinstance(source, Release) or is_release(source):
             release = source if isinstance(source, Release) else read_release(source)
             return release, Description(rows=0)
         if self._rho is None:
             return None
-        table, least = read_table(source, self._options, name), self._owned.min_group
-        schema = draft_schema(table, least)
-        batches = (publish(replace(table, ids=None), schema, self._rho),) if len(table) >= least else ()
-        release = Release(site=name[:200], declared=schema, epsilon=self._epsilon, batches=batches)
+        table = read_table(source, self._options, name)
+        release = release_of(table, name, self._options, self._owned.min_group, self._epsilon)
         return release, Description(rows=0, ignored=table.ignored, id=table.id_name)
 
 
@@ -100,6 +108,6 @@ class _Job(Job):
         return reply
 
 
-def _is_release(source: Any) -> bool:
+def is_release(source: Any) -> bool:
     is_path = isinstance(source, str | os.PathLike)
     return isinstance(source, Release) or (is_path and os.fsdecode(source).lower().endswith(SUFFIX))

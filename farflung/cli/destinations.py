@@ -15,6 +15,7 @@ _OWN_OPENINGS = (
     b"rank,site,row,id,",
     b"site,row,id,score,",
     b"site,rows,flagged,",
+    b"site,column,kind,text,",
     b"model,precision,",
 )
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import farflung
-from farflung.cli import cluster, demo, evaluate, fit, score, site, status, top
+from farflung.cli import cluster, compare, demo, evaluate, fit, score, site, status, top
 from farflung.cli.output import note
 from protocol.errors import Advice, FarflungError
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print local variables, and so cells
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, top.top, fit.fit, score.score, evaluate.evaluate, status.status):
+for command in (demo.demo, compare.compare, top.top, fit.fit, score.score, evaluate.evaluate, status.status):
     app.command()(command)
 app.add_typer(cluster.app, name="cluster")
 app.add_typer(site.app, name="site")

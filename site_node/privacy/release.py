@@ -30,10 +30,7 @@ def publish(
 
     `persons` has equal numbers for the rows of one person. `earlier` are the batches already published.
     """
-    size = max(_MOST_CELLS // max(len(schema.columns), 1), _FEWEST_SAMPLED)
-    rows = np.arange(len(table))
-    if len(rows) > size:
-        rows = np.sort(np.random.default_rng(0).choice(len(rows), size, replace=False))
+    rows = sampled_rows(len(table), len(schema.columns))
     cells = Cells.of(take_rows(table, rows), schema)
     weights = _weights(rows if persons is None else persons[rows])
     total, weights = float(weights.sum()), weights * ~cells.blank
@@ -42,6 +39,15 @@ def publish(
         rows=len(table),
         profile=profile_of(cells, Budget(rho and rho * PROFILE_SHARE, weights), total),
         mixture=mixture_of(cells, Budget(rho and rho * GROUPS_SHARE, weights), total),
+    )
+
+
+def sampled_rows(rows: int, columns: int) -> Ints:
+    size = max(_MOST_CELLS // max(columns, 1), _FEWEST_SAMPLED)
+    return (
+        np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
+        if rows > size
+        else np.arange(rows)
     )
 
 

@@ -1,0 +1,93 @@
+"""The result of `compare`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from coordinator.compare.finding import Finding
+from coordinator.compare.job import Survey
+from coordinator.sites import Traffic
+from farflung.api.tabular import Tabular
+from protocol.listing import some_of
+from protocol.messages.release import Release
+from site_node.output.filters import counted
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CompareResult(Tabular):
+    """What sets any site apart from the others, gravest first."""
+
+    fields = ("site", "column", "kind", "text", "other_column")
+
+    survey: Survey
+    releases: dict[str, Release]
+    left_out: list[str]
+    traffic: dict[str, Traffic]  # only of daemons
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.survey.findings
+
+    @property
+    def too_small(self) -> list[str]:
+        """The sites at which only a gross fault, such as a wrong unit, could show."""
+        return self.survey.small
+
+    @property
+    def one_owner(self) -> bool:
+        return all(each.epsilon is None for each in self.releases.values())
+
+    @property
+    def bytes_sent(self) -> int:
+        return sum(each.bytes_sent for each in self.traffic.values())
+
+    def headline(self) -> str:
+        if not self.findings:
+            return "Nothing stands out"
+        blamed = len({each.site for each in self.findings} - {None})
+        where = f" at {blamed:,} of {len(self.survey.sites):,} sites" if blamed else ""
+        return counted(len(self.findings), "finding") + where
+
+    def scope(self) -> str:
+        rows, sites = sum(each.rows for each in self.releases.values()), len(self.survey.sites)
+        return f"Compared {counted(len(self.survey.columns), 'column')} of {rows:,} rows at {sites:,} sites."
+
+    def caption(self) -> str:
+        return f"{self.headline()}. {self.scope()}"
+
+    def remarks(self) -> list[str]:
+        lists = {
+            "Too small to tell, unless a fault is gross": self.too_small,
+            "Too few rows to take part": [site for site in self.releases if site not in self.survey.sites],
+            "Left out": self.left_out,
+            "Not compared": [f"{name} ({why})" for name, why in self.survey.labels.items()],
+        }
+        return [f"{title}: {some_of(items)}." for title, items in lists.items() if items]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.caption(), *map(str, self.findings), *self.remarks()])
+
+    def records(self) -> list[dict[str, Any]]:
+        return [{name: getattr(each, name) for name in self.fields} for each in self.findings]
+
+    def site_records(self) -> list[dict[str, Any]]:
+        """`published` is the date of a private site's latest batch."""
+        return [
+            {
+                "site": site,
+                "rows": release.rows,
+                "epsilon": release.epsilon,
+                "published": release.batches[-1].date if release.batches and release.epsilon else None,
+                "too_small": site in self.too_small or not release.rows,
+            }
+            for site, release in self.releases.items()
+        ]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "findings": self.records(),
+            "sites": self.site_records(),
+            "columns": self.survey.columns,
+            "not_compared": self.survey.labels,
+            "left_out": self.left_out,
+            "bytes_sent": self.bytes_sent,
+        }
