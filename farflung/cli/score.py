@@ -96,9 +96,12 @@ def print_scores(result: "ScoreResult") -> None:
     if len(gaps := result.gaps()) > 1:
         part = f" (the emptiest {_GAPS_SHOWN} of {len(gaps):,}; --json has all)" * (len(gaps) > _GAPS_SHOWN)
         print(f"\nMissing cells{part}:")
-        rough, hidden = not result.one_owner, {} if result.one_owner else {"cells": None}
+        rough = not result.one_owner
         print_table(
-            [gap._asdict() | hidden | {"share": percent(gap.share, rough)} for gap in gaps[:_GAPS_SHOWN]]
+            [
+                gap._asdict() | {"cells": None if rough else gap.cells, "share": percent(gap.share, rough)}
+                for gap in gaps[:_GAPS_SHOWN]
+            ]
         )
 
 

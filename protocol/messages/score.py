@@ -13,9 +13,7 @@ class NoisyCount(Message):
     """How many of `rows` are flagged. 19 times in 20, the true count is within `margin` of it."""
 
     rows: Count
-    flagged: Annotated[
-        int, Field(gt=-(1 << 62), lt=1 << 62)
-    ]  # not clamped, which would bias a sum over sites
+    flagged: Annotated[int, Field(gt=-(1 << 62), lt=1 << 62)]  # clamping would bias a sum over sites
     margin: Count
 
 
