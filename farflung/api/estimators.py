@@ -21,6 +21,7 @@ from protocol.messages.columns import TableOptions
 from protocol.messages.fit import Detector, DiversityIndex, QualityIndex
 from protocol.messages.model import Combine
 from protocol.messages.top import Weight
+from site_node.tables.arrays import unmasked
 from site_node.tables.batch import column_names
 from site_node.tables.read import read_table
 from site_node.tables.table import Table
@@ -33,7 +34,7 @@ class _Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     def score_samples(self, X: Any) -> Floats:
         """The opposite of `model_.score`, of shape (rows,)."""
         check_is_fitted(self)
-        rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
+        rows = validate_data(self, unmasked(X), dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
         return -self.model_.score(self._named(rows))
 
     def decision_function(self, X: Any) -> Floats:
@@ -50,12 +51,14 @@ class _Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _training_rows(self, X: Any) -> Any:
-        return validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=2)
+        return validate_data(
+            self, unmasked(X), dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=2
+        )
 
     def _named(self, rows: Floats) -> Table:
         """With a data frame's column names, so that reasons use them and `model_` can score its files."""
         table = read_table(rows, TableOptions(), "X")
-        with suppress(AttributeError, InputError):  # there are none, or two differ only in case
+        with suppress(AttributeError, InputError):  # there are none, or two differ only in spacing
             names = tuple(column_names(self.feature_names_in_))
             return replace(table, names=names, number_names=names)
         return table

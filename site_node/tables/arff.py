@@ -20,7 +20,7 @@ def recognises(text: str) -> bool:
 def batches(blocks: Iterable[str], wanted: Wanted) -> Iterator[Batch]:
     lines = _lines(blocks)
     labels, nominal = _attributes(lines)
-    names = column_names(labels)
+    names = column_names(labels, wanted)
     rows = list(islice(lines, size := batch_rows(4 * len(names))))
     while True:
         for line, words in rows:
@@ -49,7 +49,8 @@ def _lines(blocks: Iterable[str]) -> Iterator[Line]:
 
 def _attributes(lines: Iterator[Line]) -> tuple[list[str], list[bool]]:
     """Each one's name, and whether it is nominal: categories, even where its values are 0 and 1."""
-    names, nominal = [], []
+    names: list[str] = []
+    nominal: list[bool] = []
     for line, (keyword, *words) in lines:
         if keyword.lower() == "@data" and names:
             return names, nominal

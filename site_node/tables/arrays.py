@@ -1,6 +1,5 @@
-"""Reads NumPy arrays, .npy files and nested lists."""
+"""Reads NumPy arrays and nested lists."""
 
-import io
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from protocol.errors import InputError
-from site_node.tables.batch import Batch, Cells, Column, Wanted, batch_rows, column_names
+from site_node.tables.batch import Batch, Cells, Column, Wanted, batch_rows, check_width, column_names
 
 
 def as_array(source: object) -> NDArray[Any]:
     """Two dimensions, or one of records."""
-    if isinstance(source, np.ma.MaskedArray):
-        source = np.where(np.ma.getmaskarray(source), np.nan, source.data)
+    source = unmasked(source)
     expected = "expected a path, a data frame or a dense array of rows and columns"
     try:
         array = np.asarray(source)
@@ -33,25 +31,32 @@ def as_array(source: object) -> NDArray[Any]:
 
 
 def array_batches(array: NDArray[Any], wanted: Wanted) -> Iterator[Batch]:
-    fields = array.dtype.names
-    names = column_names(fields or wanted.position_names(array.shape[1]))
-    for rows in spans(len(array), len(names)):
-        part = array[rows.start : rows.stop]
-        columns = [part[field] for field in fields] if fields else part.T
-        named = {
-            name: None if wanted.skips(name) else array_column(name, column, wanted.as_written(name))
-            for name, column in zip(names, columns, strict=True)
-        }
-        yield Batch(named, rows, from_array=not fields)
+    for rows in spans(len(array), len(array.dtype.names or range(array.shape[1]))):
+        yield array_batch(array[rows.start : rows.stop], rows, wanted)
 
 
-def npy_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch]:
-    try:
-        on_disk = isinstance(stream, io.BufferedReader) and stream.seekable()
-        array = np.load(stream.name, mmap_mode="r") if on_disk else np.load(io.BytesIO(stream.read()))
-    except ValueError as error:
-        raise InputError("this .npy file is damaged or holds Python objects. Save plain numbers.") from error
-    return array_batches(as_array(array), wanted)
+def array_batch(part: NDArray[Any], rows: range, wanted: Wanted) -> Batch:
+    fields = part.dtype.names
+    check_width(len(fields) if fields else part.shape[1])
+    names = column_names(fields or wanted.position_names(part.shape[1]), wanted)
+    columns = [part[field] for field in fields] if fields else part.T
+    named = {
+        name: None if wanted.skips(name) else array_column(name, column, wanted.as_written(name))
+        for name, column in zip(names, columns, strict=True)
+    }
+    return Batch(named, rows, from_array=not fields)
+
+
+def unmasked(source: Any) -> Any:
+    """A masked cell is missing, whatever it hides. Anything without a mask is returned as it is."""
+    if isinstance(source, list | tuple) and source and isinstance(source[0], np.ma.MaskedArray):
+        return list(map(unmasked, source))
+    if not isinstance(source, np.ma.MaskedArray):
+        return source
+    if fields := source.dtype.names:
+        return np.rec.fromarrays([unmasked(source[field]) for field in fields], names=fields)
+    data = source.data if source.dtype.kind in "fiubc" else source.data.astype(object)
+    return np.where(np.ma.getmaskarray(source), np.nan, data)
 
 
 def array_column(name: str, values: NDArray[Any], as_written: bool) -> Column:

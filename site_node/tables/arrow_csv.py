@@ -11,10 +11,11 @@ from pyarrow import csv
 from protocol.limits import MAX_CELL_BYTES
 from site_node.tables.arrow import to_column
 from site_node.tables.batch import Cells, Column
-from site_node.tables.cells import MISSING_AMONG_NUMBERS, as_text
+from site_node.tables.cells import MISSING_AMONG_NUMBERS, is_blank
 from site_node.tables.layout import Layout
 
 _TEXT = pa.dictionary(pa.int32(), pa.string())
+_COMMENT = re.compile(r'\n[ \t"]*#+(?:\W|[A-Z]?[a-z])')
 
 
 class ParsedLines(NamedTuple):
@@ -25,6 +26,8 @@ class ParsedLines(NamedTuple):
 
 def read_block(text: str, separator: str, layout: Layout) -> ParsedLines | None:
     """None where the careful reader might read the block otherwise."""
+    if "#" in text and _COMMENT.search("\n" + text):
+        return None
     if '"' in text:
         last_line = text[text.rfind("\n", 0, -1) + 1 :]
         spaced = text.startswith(' "') or '\n "' in text or f'{separator} "' in text
@@ -103,5 +106,5 @@ def _parse(data: bytes, separator: str, layout: Layout, mark: str, floats: set[i
 
 def _blanks(column: Column) -> NDArray[np.bool_]:
     if isinstance(column, Cells):
-        return np.array([not as_text(level) for level in column.levels])[column.codes]
+        return np.array(list(map(is_blank, column.levels)))[column.codes]
     return np.isnan(column)

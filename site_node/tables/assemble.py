@@ -1,9 +1,14 @@
 """Builds a table from each batch, and one table from many."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import add
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from protocol.errors import InputError
 from protocol.messages.columns import column_and_token, match_key
@@ -12,6 +17,8 @@ from site_node.tables.cells import proven_marks
 from site_node.tables.footer import Footer
 from site_node.tables.kinds import ColumnReader, as_cells, recoded, trimmed
 from site_node.tables.table import Mark, Table, Text
+
+_WIDE = 32
 
 
 def tables(batches: Iterable[Batch], wanted: Wanted, source: str) -> Iterator[Table]:
@@ -62,22 +69,47 @@ def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], sourc
             texts[name] = values
         else:
             numbers[name] = values
-    matrix = np.empty((len(batch.places), len(numbers)))
-    for i, values in enumerate(numbers.values()):
-        matrix[:, i] = values
+    matrix = _side_by_side(list(numbers.values()), len(batch.places))
     names = tuple(name for name in batch.columns if name in numbers or name in texts)
     table = Table(
         source, names, tuple(numbers), matrix, texts, ids, id_name, tuple(ignored), batch.from_array
     )
     units = {name: unit for name in numbers if (unit := readers[name].unit)}
     decimal = wanted.options.decimal or _only_mark(batch.marks or [readers[name].mark for name in numbers])
-    return replace(table, units=units, decimal=decimal, source_rows=batch.source_rows)
+    remarks = Counter(
+        {
+            (name, kind): cells
+            for name in names
+            if not readers[name].unused
+            for kind, cells in readers[name].remarks.items()
+            if cells
+        }
+    )
+    return replace(
+        table,
+        units=units,
+        decimal=decimal,
+        source_rows=batch.source_rows,
+        remarks=remarks,
+        footer_rows=wanted.options.footer_rows,
+    )
+
+
+def _side_by_side(columns: Sequence[NDArray[Any]], rows: int) -> NDArray[np.float64]:
+    """In a wide table, one column at a time would miss the cache at every cell."""
+    matrix = np.empty((rows, len(columns)))
+    step = 1 if len(columns) < _WIDE else _WIDE
+    for start in range(0, len(columns), step):
+        some = columns[start : start + step]
+        matrix[:, start : start + step] = some[0][:, None] if step == 1 else np.array(some, np.float64).T
+    return matrix
 
 
 def _check_named(batch: Batch, wanted: Wanted) -> None:
     """An option for a misspelt column would do nothing, unseen."""
     options = wanted.options
     named = [("--text", name) for name in options.text if not wanted.known]
+    named += [("--number", name) for name in options.number if not wanted.known]
     named += [("--missing", name) for name, _ in map(column_and_token, options.missing) if name]
     for flag, name in named:
         if not wanted.skips(name) and match_key(name) not in map(match_key, options.optional):
@@ -123,7 +155,8 @@ def joined(parts: list[Table]) -> Table:
     places = {name: i for i, name in enumerate(name for name in names if name not in texts)}
     ignored = tuple(dict.fromkeys(name for part in parts for name in part.ignored))
     units = {name: unit for part in parts for name, unit in part.units.items() if name in places}
-    last = replace(last, units=units, decimal=_only_mark(part.decimal for part in parts))
+    remarks = reduce(add, (part.remarks for part in parts))
+    last = replace(last, units=units, decimal=_only_mark(part.decimal for part in parts), remarks=remarks)
     if numbered := [part.source_rows for part in parts if part.source_rows is not None]:
         last = replace(last, source_rows=np.concatenate(numbered))
     numbers = np.empty((sum(lengths), len(places)))
@@ -131,8 +164,8 @@ def joined(parts: list[Table]) -> Table:
     while parts:
         part = parts.pop()
         rows, stop = numbers[stop - len(part) : stop], stop - len(part)
-        if part.number_names == tuple(places):
-            rows[:] = part.numbers
+        if part.number_names == tuple(places)[: (width := len(part.number_names))]:
+            rows[:, :width], rows[:, width:] = part.numbers, np.nan
             continue
         rows[:] = np.nan
         for name, column in zip(part.number_names, part.numbers.T, strict=True):

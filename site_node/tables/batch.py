@@ -5,7 +5,7 @@ import decimal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from protocol.errors import InputError
 from protocol.limits import MAX_CELL_BYTES, MAX_COLUMNS
 from protocol.messages.columns import TableOptions, match_key
-from site_node.tables.cells import Cell, composed
+from site_node.tables.cells import Cell, composed, encodable
 
 BATCH_CELLS = 1 << 20
 MAX_ROW_BYTES = 16 * MAX_CELL_BYTES
@@ -26,6 +26,7 @@ class ColumnKind(NamedTuple):
     kind: str  # "number" or "text"
     is_date: bool = False
     mark: str | None = None
+    has_choices: bool = False
 
 
 class CellError(InputError):
@@ -51,7 +52,8 @@ class Wanted:
         self.ignored = {match_key(name) for name in options.ignore} - {self.id}
         self.only = None if only is None else {*map(match_key, only), self.id}
         self.known = {match_key(name): name for name in (*numbers, *texts)}
-        self.numbers = {match_key(name) for name in numbers}
+        self.stated_numbers = set(map(match_key, (*options.number, *self.usual.number)))
+        self.numbers = {match_key(name) for name in (*numbers, *options.number)}
         self.texts = {match_key(name) for name in (*texts, *options.text, *options.categories)} - self.numbers
 
     def skips(self, name: str) -> bool:
@@ -60,8 +62,16 @@ class Wanted:
 
     def names(self, name: str) -> bool:
         """Whether any option, or the model, speaks of the column."""
-        named = {self.id, *self.ignored, *self.known, *self.texts, *map(match_key, self.options.keep)}
+        named = {self.id, *self.ignored, *self.numbers, *self.texts, *map(match_key, self.options.keep)}
         return match_key(name) in named.union(self.only or ())
+
+    def spellings(self) -> set[str]:
+        """The column names in the options, as they were typed."""
+        return {
+            name
+            for each in (self.options, self.usual)
+            for name in (each.id or "", *each.ignore, *each.keep, *each.text, *each.number)
+        }
 
     def position_names(self, width: int) -> list[str]:
         """For columns that have only a place. A model from a frame without labels knows them as 0, 1, 2."""
@@ -113,9 +123,11 @@ class Batch:
     index: str | None = None  # the column that is a data frame's index
     from_array: bool = False
     by_hand: bool = False  # a format in which people add totals and notes
+    is_excerpt: bool = False  # of a file that others read the rest of, so its end is no footer
     marks: frozenset[str] = frozenset()  # the decimal marks that the first rows prove
     point_in_doubt: bool = False  # 1.234 may well be over a thousand, as between semicolons
     source_rows: NDArray[np.int64] | None = None  # see `Table`
+    unread: dict[str, Cells] = field(default_factory=dict)  # ignored columns, which may label a footer
 
     def place(self, row: int) -> str:
         return f"{self.place_word} {self.places[row]}"
@@ -162,11 +174,15 @@ def to_cell(value: object, as_written: bool = False) -> Cell:
     if isinstance(value, int | np.integer):
         return int(value) if int(value).bit_length() < 1024 else float("inf")
     if isinstance(value, datetime.timedelta):
-        seconds = round(abs(value.total_seconds()))
-        return f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+        return as_duration(value.total_seconds())
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return "" if value is None else str(value)
+
+
+def as_duration(seconds: float) -> str:
+    whole = round(abs(seconds))
+    return f"{whole // 3600}:{whole // 60 % 60:02}:{whole % 60:02}"
 
 
 def batch_rows(width: int) -> int:
@@ -182,16 +198,35 @@ def check_width(width: int) -> None:
         raise InputError(f"there are {width:,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer.")
 
 
-def column_names(labels: Sequence[object]) -> list[str]:
+def column_names(labels: Sequence[object], wanted: Wanted | None = None) -> list[str]:
     """Trimmed and distinct. A column without a label is named by its position."""
     check_width(len(labels))
-    names = [composed(" ".join(str(label).split())) or position_name(i) for i, label in enumerate(labels)]
+    names = [composed(encodable(" ".join(str(label).split()))) for label in labels]
+    names = _twins_apart([name or position_name(i) for i, name in enumerate(names)], wanted)
     first: dict[str, int] = {}
     for i, name in enumerate(names):
-        if (other := first.setdefault(match_key(name), i)) != i:
-            problem = f"columns {other + 1} and {i + 1} have the same name{{}}. Rename one of them."
+        if (other := first.setdefault(match_key(name), i)) != i and not (wanted and wanted.skips(name)):
+            problem = f"columns {other + 1} and {i + 1} have the same name{{}}. Rename one, or --ignore both."
             raise InputError(problem.format(f", {quoted(name)}"), public=problem.format(""))
     return names
+
+
+def _twins_apart(names: list[str], wanted: Wanted | None) -> list[str]:
+    """Names match in any case, so B beside b becomes "B (2)". One that an option spells keeps its name."""
+    twins: dict[str, set[str]] = {}
+    for name in names:
+        twins.setdefault(match_key(name), set()).add(name)
+    spelt = wanted.spellings() if wanted else set()
+    new: dict[str, str] = {}
+    for group in twins.values():
+        first, *others = sorted(group, key=lambda name: (name in spelt, name), reverse=True)
+        new |= {name: f"{name} ({number})" for number, name in enumerate(others, 2)}
+        if others and others[0] in spelt:
+            raise InputError(
+                f"the names {first!r} and {others[0]!r} differ only in case. "
+                f"In options, call the second {new[others[0]]!r}."
+            )
+    return [new.get(name, name) for name in names]
 
 
 def quoted(cell: Cell) -> str:

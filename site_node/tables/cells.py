@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
+from typing import Literal, NamedTuple
 
 Cell = str | int | float
 
@@ -35,19 +35,32 @@ _MONTH = (
     r"(?:jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])"
     r"(?:r?uary?|ch|il|[eiytz]|ust|t?ember|ober)?\.?"
 )
+# In French, Spanish, Portuguese, Italian and Dutch. Some are also words, so these need a day and a year.
+_OTHER_MONTH = (
+    r"(?:jan|ene|gen|f[eé][bv]|maa?r|mrt|a[bvp]r|m[ae][giy]|ju[inl]|giu|lug|ago|aoû|se[pt]|o[cut]t|nov"
+    r"|d[eéi][cz])[^\W\d]{0,7}\.?"
+)
 _YEAR = r"(?:\d{4}|\d\d)"
+_FULL_YEAR = r"(?:19|20)\d\d"
 _DAY = (
-    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|[0-3]?\d[-/.][0-3]?\d[-/.]{_YEAR}|(?:19|20)\d\d[-/](?:[01]\d|Q[1-4]|W\d\d)"
-    rf"|[01]?\d/(?:19|20)\d\d|\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}(?:[-/, ]*{_YEAR})?"
-    rf"|{_MONTH}[-/ ]\d\d?(?:st|nd|rd|th)?(?:,? {_YEAR})?|{_MONTH}[-/ ]\d{{4}}"
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|[0-3]?\d[-/.][0-3]?\d[-/.]{_YEAR}|\d\d?\. \d\d?\. {_FULL_YEAR}"
+    rf"|{_FULL_YEAR}(?:[-/M][01]\d|[-/ ]?Q[1-4]|-?W\d\d(?:-?\d)?|[-/ ]?{_MONTH}(?:[-/ ]?\d\d?)?)"
+    rf"|(?:[01]?\d/|Q[1-4][-/ ]){_FULL_YEAR}|\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}(?:[-/, ]*{_YEAR})?"
+    rf"|{_MONTH}(?:[-/]| +)\d\d?(?:st|nd|rd|th)?(?:(?:, ?|[-/ ]){_YEAR})?|{_MONTH}(?:[-/ ]|, )?{_YEAR}"
+    rf"|\d\d?\.?(?: de |[-/ ]){_OTHER_MONTH}(?: de |[-/ ]){_YEAR}"
+    rf"|{_FULL_YEAR}[年년] ?\d\d?[月월](?: ?\d\d?[日일])?"
 )
-_TIME = (
-    r"(?:\d{1,3}:\d\d(?::\d\d)?|[0-2]?\d\.[0-5]\d\.[0-5]\d)(?:[.,]\d+)?(?: ?[ap]m)?"
-    r"(?: ?(?:Z|[A-Z]{2,3}T|UTC))?(?: ?[-+]\d\d(?::?\d\d)?)?"
-)
+_ZONE = r"(?: ?(?:Z|[A-Z]{2,3}T|UTC))?(?: ?[-+]\d\d?(?::?\d\d)?)?(?: ?\[?[A-Z]+/[\w/]+\]?)?"
+_TIME = rf"(?:\d{{1,9}}:\d\d(?::\d\d)?|[0-2]?\d\.[0-5]\d\.[0-5]\d)(?:[.,]\d+)?(?:\s?[ap]\.?m\.?)?{_ZONE}"
+_PACKED = rf"{_FULL_YEAR}[01]\d[0-3]\d(?:[T_ :-]{_TIME}|[T_][0-2]\d(?:[0-5]\d){{1,2}}(?:\.\d+)?{_ZONE})"
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
-_DATE = re.compile(rf"(?:{_WEEKDAY})?(?:{_DAY})(?:(?:T|,? +){_TIME}(?: \d{{4}})?)?|{_TIME}", re.IGNORECASE)
-_LONGEST = 64  # no number or date is longer, which also bounds the work of the patterns
+_DATE = re.compile(
+    rf"(?:{_WEEKDAY})?(?:{_DAY})(?:(?:[T:_-]|,? +(?:at )?){_TIME}(?: \d{{4}})?)?|{_PACKED}|{_TIME}",
+    re.IGNORECASE,
+)
+_CHOICES = re.compile(r"(?:0|[1-9]\d?)(?:, ?[1-9]\d?)*")
+_MOST_CHOICES = 30
+LONGEST = 64  # no number or date is longer, which also bounds the work of the patterns
 
 
 class Number(NamedTuple):
@@ -70,7 +83,7 @@ def as_number(cell: Cell) -> Number | None:
     """Reads numbers as people write them: 1.5, 1,5, 1 234,5, (12), 12-, $5, 5%, 5 kg."""
     if not isinstance(cell, str):
         return Number(float(cell), float(cell))
-    if len(cell) > _LONGEST:
+    if len(cell) > LONGEST:
         return None
     if _POINT_DECIMAL.fullmatch(cell):  # the usual case, several times quicker
         return Number(float(cell), None)
@@ -98,25 +111,55 @@ def _value(sign: str, digits: str, power: int, mark: str) -> float | None:
 def proven_marks(columns: Iterable[Iterable[Cell]]) -> frozenset[str]:
     """The decimal marks proved by those columns that hold mostly numbers."""
     marks: set[str] = set()
+    weak: set[str] = set()  # from columns whose commas may be those of a list
     for column in columns:
-        numbers = [as_number(cell) for cell in set(column) - MISSING_AMONG_NUMBERS]
+        cells = set(column) - MISSING_AMONG_NUMBERS
+        numbers = [as_number(cell) for cell in cells]
         if 2 * numbers.count(None) <= len(numbers):
-            marks.update(number.mark for number in numbers if number)
-    return frozenset(marks - {""})
+            found = {number.mark for number in numbers if number} - {""}
+            choices = are_choices(cells) if "," in found else None
+            if choices != "likely":
+                (weak if choices else marks).update(found)
+    return frozenset(marks or weak)
+
+
+def are_choices(cells: Collection[Cell]) -> Literal["possible", "likely"] | None:
+    """Whether a column may hold the answers to "tick all that apply": 1, 2, 3 and 1,3."""
+    lists = []
+    for cell in cells:
+        if not _CHOICES.fullmatch(text := as_text(cell)):
+            return None
+        lists.append(text.replace(" ", "").split(","))
+    added = {choice for each in lists for choice in each[1:]}
+    repeats = any(len(set(each)) < len(each) for each in lists)
+    if not added or repeats or len(added.union(each[0] for each in lists)) > _MOST_CHOICES:
+        return None
+    alone = {each[0] for each in lists if len(each) == 1}
+    return "likely" if 2 * len(added & alone) > len(added) or max(map(len, lists)) > 2 else "possible"
 
 
 def is_nearly_a_number(cell: Cell) -> bool:
     """Such as <0.5 or 12x."""
-    return len(str(cell)) <= _LONGEST and bool(_NEARLY_A_NUMBER.fullmatch(str(cell)))
+    return len(str(cell)) <= LONGEST and bool(_NEARLY_A_NUMBER.fullmatch(str(cell)))
 
 
 def is_date(cell: Cell) -> bool:
-    return isinstance(cell, str) and len(cell) <= _LONGEST and bool(_DATE.fullmatch(cell))
+    return isinstance(cell, str) and len(cell) <= LONGEST and bool(_DATE.fullmatch(cell))
+
+
+def encodable(text: str) -> str:
+    """Half of an emoji, as a cut leaves it, could be neither printed nor sent."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def composed(text: str) -> str:
     """One spelling for what looks the same: accents as macOS stores them, full-width letters and digits."""
     return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_FULL_WIDTH)
+
+
+def is_blank(cell: Cell) -> bool:
+    """Stray separators are no content."""
+    return not as_text(cell).strip(",; ")
 
 
 def as_text(cell: Cell) -> str:

@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from protocol.messages.columns import match_key
+from site_node.tables.amounts import as_amount
 from site_node.tables.assemble import marks_of
 from site_node.tables.batch import Batch, CellError, Cells, Column, ColumnKind, Wanted
-from site_node.tables.cells import BOOLEANS, Cell, as_number, as_text, proven_marks
+from site_node.tables.cells import BOOLEANS, Cell, as_number, as_text
 from site_node.tables.kinds import ColumnReader
 from site_node.tables.table import Table, Text
 
@@ -24,7 +25,7 @@ def may_be_numbers(table: Table, wanted: Wanted) -> bool:
         if not wanted.as_written(name):
             rows = range(0, len(table), len(table) // _SAMPLE + 1)
             cells = {*text.levels[:: len(text.levels) // _SAMPLE + 1], *filter(None, map(text.cell, rows))}
-            if any(map(as_number, cells)) or cells >= BOOLEANS.keys():
+            if any(as_amount(cell).number for cell in cells) or cells >= BOOLEANS.keys():
                 return True
     return False
 
@@ -39,6 +40,7 @@ def verdicts(batches: Iterable[Batch], wanted: Wanted) -> dict[str, ColumnKind]:
         )
         for name, column in batch.columns.items():
             stated = wanted.as_written(name) or (isinstance(column, Cells) and column.is_category)
+            stated = stated or match_key(name) in wanted.numbers
             if column is not None and not stated and name != batch.index:
                 tallies[name].add(column)
     return {name: tally.verdict(ColumnReader(name, wanted), model) for name, tally in tallies.items()}
@@ -81,6 +83,6 @@ class _Tally:
         with suppress(CellError):  # numbers with a fault, which the next reading finds in its place
             found = reader.read(Cells(codes, list(self.rows)), replace(model, places=range(len(codes))))
             if isinstance(found, Text):
-                return ColumnKind("text", found.is_date)
-        marks = proven_marks(kept.values() for kept in self.numbers.values())
-        return ColumnKind("number", mark=min(marks) if len(marks) == 1 else None)
+                return ColumnKind("text", found.is_date, has_choices=reader.has_choices)
+        marks = {mark for _, mark in self.numbers if mark}
+        return ColumnKind("number", mark=min(marks) if len(marks) == 1 and not reader.has_choices else None)

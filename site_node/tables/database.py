@@ -62,7 +62,7 @@ class Query(BatchSource):
             with connection.exec_driver_sql(self.sql, execution_options=as_typed) as result:
                 if not result.returns_rows:
                     raise InputError("the query gives no table. Write it as one SELECT.")
-                names, start = column_names(list(result.keys())), 0
+                names, start = column_names(list(result.keys()), wanted), 0
                 while rows := result.fetchmany(batch_rows(len(names) * _OBJECT_COST)):
                     yield _batch(names, rows, start, wanted)
                     start += len(rows)

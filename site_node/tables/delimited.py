@@ -17,16 +17,23 @@ from typing import TYPE_CHECKING
 from protocol.errors import InputError
 from protocol.limits import MAX_CELL_BYTES
 from site_node.tables.batch import MAX_ROW_BYTES, Batch, Wanted
-from site_node.tables.cells import MISSING, as_number, is_date
+from site_node.tables.cells import MISSING, as_number, is_blank, is_date
 from site_node.tables.header import is_remark, usual_width
 from site_node.tables.layout import Layout, Record, find_layout, first_rows
+from site_node.tables.margins import (
+    SEPARATORS,
+    padding_of,
+    without_first_lines,
+    without_last_rows,
+    without_padding,
+)
 
 if TYPE_CHECKING:
     from site_node.tables.arrow_csv import ParsedLines
 
 ARROW_FROM_CHARS = 1 << 18  # a smaller file is read before Arrow is imported
 _BLOCKS_AHEAD = 2
-_SEPARATORS = "\t;|, "  # the earlier wins a tie: 1,5;2,5 is two numbers
+_NAMED = {"tab": "\t", "space": " "}
 _NO_SEPARATOR = "\x1f"
 
 
@@ -62,14 +69,20 @@ class _Records:
 
 def batches(blocks: Iterator[str], wanted: Wanted) -> Iterator[Batch]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
+    options = wanted.options
+    blocks = without_last_rows(without_first_lines(blocks, options.skip_lines or 0), options.footer_rows or 0)
     text, line = _start(blocks)
     if stated := re.match(r'"?sep=([^\w"\n])"?\n', text):
         separator, text, line = stated[1], text[stated.end() :], line + 1
-    else:
+    elif not options.separator:
         separator = _find_separator(text, wanted)
+    if options.separator:
+        separator = _NAMED.get(options.separator, options.separator)
+    elif padding := padding_of(text, separator):
+        text, blocks = without_padding(text, padding), (without_padding(block, padding) for block in blocks)
     records = _Records(text, separator, line)
     if rows := first_rows(records):
-        layout = find_layout(rows, wanted, "line", point_in_doubt=separator == ";")
+        layout = find_layout(rows, wanted, "line", separator)
         text = text.split("\n", layout.first_line - line)[-1]
         yield from _data_batches(chain([text], blocks), separator, layout)
     elif records.rest:
@@ -81,9 +94,9 @@ def _start(blocks: Iterator[str]) -> tuple[str, int]:
     text, line = "", 1
     for block in blocks:
         text += block
-        if not text.strip(_SEPARATORS + "\n"):
+        if not text.strip(SEPARATORS + "\n"):
             text, line = "", line + text.count("\n")
-        if len(text) > MAX_ROW_BYTES or len(text.split("\n", 200)) > 200:
+        if len(text) > MAX_ROW_BYTES or len(text.lstrip("\n").split("\n", 200)) > 200:
             break
     return text, line
 
@@ -125,7 +138,7 @@ def _parsed_ahead(
 
 
 def _find_separator(text: str, wanted: Wanted) -> str:
-    lines = text.split("\n", 200)[:-1]
+    lines = text.lstrip("\n").split("\n", 200)[:-1]
     text = "\n".join(lines[: 12 + (1 << 16) // max(map(len, [" ", *lines]))]) + "\n"
     lines = [line.strip() for line in lines if line.strip()]
     values = [line in MISSING or is_date(line) or as_number(line) is not None for line in lines]
@@ -134,7 +147,7 @@ def _find_separator(text: str, wanted: Wanted) -> str:
         spaced = all(len(line.split()) == len(lines[0].split()) > 1 for line in lines)
         if (has_name and not spaced) or (values[0] and wanted.options.decimal == ","):
             return _NO_SEPARATOR
-    fits = {separator: _fit(text, separator) for separator in _SEPARATORS if separator in text}
+    fits = {separator: _fit(text, separator) for separator in SEPARATORS if separator in text}
     best = max(fits, key=fits.__getitem__, default=_NO_SEPARATOR)
     return best if fits.get(best) else _NO_SEPARATOR
 
@@ -144,8 +157,8 @@ def _fit(text: str, separator: str) -> float:
     rows: list[list[str]] = []
     with suppress(InputError):  # reported once the separator is known
         for _, cells in _Records(text, separator, 1):
-            if any(texts := [str(cell).strip() for cell in cells]):
-                rows.append(texts)
+            if not all(map(is_blank, cells)):
+                rows.append([str(cell).strip() for cell in cells])
             if len(rows) == 100:
                 break
     rows = [row for row in rows if not is_remark(row)] or rows
@@ -154,7 +167,8 @@ def _fit(text: str, separator: str) -> float:
     full = [row for row in rows if len(row) == width]
     if separator == " " and not _is_spaced(full[-5:]):
         return 0
-    return len(full) / len(rows) if len(full) > 1 or len(rows) <= 3 else 0
+    only_pads = not any(any(row[1:]) for row in full)  # as after a,b,c;;; so it loses a tie
+    return (len(full) - only_pads / 1000) / len(rows) if len(full) > 1 or len(rows) <= 3 else 0
 
 
 def _is_spaced(rows: list[list[str]]) -> bool:

@@ -1,6 +1,6 @@
 """Reads one sheet of an Excel or OpenDocument workbook."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 from protocol.errors import InputError
 from protocol.messages.columns import match_key
 from site_node.tables.batch import Batch, Wanted, batch_rows, to_cell
-from site_node.tables.cells import Cell
+from site_node.tables.cells import Cell, is_blank
 from site_node.tables.layout import Record, find_layout, first_rows
 
 
@@ -35,11 +35,11 @@ def batches(stream: BinaryIO, wanted: Wanted) -> Iterator[Batch]:
             "this is a zip archive, or a workbook that is damaged, too large or has a password. "
             "Unpack it, or save it again."
         ) from error
-    if sheet is None or not (rows := first_rows(_records(sheet))):
+    if sheet is None or not (rows := first_rows(_within_margins(sheet, wanted))):
         return
     # A numeric cell shows no decimal mark, so it proves nothing about the cells typed as text.
     layout = replace(find_layout(rows, wanted, "sheet row"), marks=frozenset())
-    records = _records(sheet)
+    records = _within_margins(sheet, wanted)
     while part := list(islice(records, batch_rows(sheet.cells.width))):
         yield layout.batch_of(part)
 
@@ -70,6 +70,15 @@ def _load(book: Any, name: str) -> Sheet:
         return Sheet(cells, cells.merged_cell_ranges)
     except MergedCellsNotSupported:  # OpenDocument
         return Sheet(book.get_sheet_by_name(name, load_merged_cells=False), [])
+
+
+def _within_margins(sheet: Sheet, wanted: Wanted) -> Iterator[Record]:
+    held: deque[Record] = deque()
+    for line, cells in _records(sheet):
+        if line > (wanted.options.skip_lines or 0) and not all(map(is_blank, cells)):
+            held.append((line, cells))
+            if len(held) > (wanted.options.footer_rows or 0):
+                yield held.popleft()
 
 
 def _records(sheet: Sheet) -> Iterator[Record]:

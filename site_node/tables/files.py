@@ -2,19 +2,21 @@
 
 import bz2
 import codecs
+import copy
 import gzip
 import io
 import lzma
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, BinaryIO
 
 from protocol.errors import InputError
 from protocol.limits import MAX_CELL_BYTES
-from site_node.tables import arff, arrays, delimited, excel, json_lines, sas_spss_stata
-from site_node.tables.batch import MAX_ROW_BYTES, Batch, Wanted
+from site_node.tables import arff, delimited, excel, json_lines, npy, sas_spss_stata
+from site_node.tables.batch import MAX_ROW_BYTES, Batch, BatchSource, Wanted
 from site_node.tables.database import SQLITE_START
 
 BLOCK_BYTES = 1 << 22
@@ -26,8 +28,25 @@ _COMPRESSIONS: dict[tuple[bytes, ...], Any] = {
 }
 _NOT_TEXT = (
     "this is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet, Arrow, Excel or .npy. "
-    "Save it as CSV in UTF-8."
+    "Save it as CSV in UTF-8, or name its --encoding."
 )
+
+
+@dataclass(frozen=True)
+class Excerpt(BatchSource):
+    """Some lines of the text file `name`, saved at `path`. The last `footer_rows` belong to its footer."""
+
+    path: str
+    name: str
+    footer_rows: int = 0
+
+    def __str__(self) -> str:
+        return self.name
+
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        wanted = copy.copy(wanted)
+        wanted.options = wanted.options.model_copy(update={"footer_rows": self.footer_rows})
+        return (replace(batch, is_excerpt=True) for batch in file_batches(self.path, wanted))
 
 
 def file_batches(path: str, wanted: Wanted) -> Iterator[Batch]:
@@ -49,7 +68,7 @@ def file_batches(path: str, wanted: Wanted) -> Iterator[Batch]:
 
 def _format_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch]:
     start = stream.peek(8)
-    if start.startswith((b"PAR1\x15", b"ARROW1\0")):
+    if start.startswith((b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff")):
         from site_node.tables.arrow import feather_batches, parquet_batches
 
         return (parquet_batches if start.startswith(b"PAR1") else feather_batches)(stream, wanted)
@@ -60,10 +79,10 @@ def _format_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch
     if sas_spss_stata.recognises(stream.peek(sas_spss_stata.START_BYTES)):
         return sas_spss_stata.batches(stream, wanted)
     if start.startswith(b"\x93NUMPY"):
-        return arrays.npy_batches(stream, wanted)
+        return npy.batches(stream, wanted)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return excel.batches(stream, wanted)
-    blocks = _whole_lines(_decoded(stream))
+    blocks = _whole_lines(_decoded(stream, wanted.options.encoding))
     first = next(blocks, "").removeprefix("\ufeff")
     if "\0" in first[:4] or first.startswith("%PDF"):
         raise InputError(_NOT_TEXT)
@@ -73,8 +92,14 @@ def _format_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch
     return reader(chain([first], blocks), wanted)
 
 
-def _decoded(stream: BinaryIO) -> Iterator[str]:
-    decoder = None
+def _decoded(stream: BinaryIO, encoding: str | None) -> Iterator[str]:
+    try:
+        b"\0\0\0\0".decode(encoding or "ascii", "ignore")
+    except (LookupError, ValueError):
+        raise InputError(
+            f"there is no text encoding {encoding!r}. Try one such as cp1250 or shift_jis."
+        ) from None
+    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     while block := _block(stream):
         if decoder is None and block.isascii():  # which says nothing yet about the bytes still to come
@@ -84,7 +109,8 @@ def _decoded(stream: BinaryIO) -> Iterator[str]:
         try:
             yield newlines.decode(decoder.decode(block))
         except UnicodeError:
-            raise InputError("the file mixes text encodings. Save it again as UTF-8.") from None
+            problem = f"is not in {encoding}" if encoding else "mixes text encodings"
+            raise InputError(f"the file {problem}. Save it again as UTF-8, or name its --encoding.") from None
 
 
 def _encoding(block: bytes) -> str:

@@ -27,6 +27,11 @@ def is_remark(cells: Sequence[str]) -> bool:
     )
 
 
+def may_be_comment(first: str) -> bool:
+    """By a row's first cell: a remark, or #words. #N/A and #1001 are cells."""
+    return first[:1] == "#" and bool(_REMARK.match(first) or re.match(r"#+[A-Z]?[a-z]", first))
+
+
 def usual_width(rows: Sequence[Sequence[str]]) -> int:
     """The width that holds most cells, since a title is narrower than its table."""
     widths = Counter(len(row) for row in rows if not is_remark(row)) or Counter(map(len, rows))
@@ -36,8 +41,9 @@ def usual_width(rows: Sequence[Sequence[str]]) -> int:
 class Head:
     """The first rows that are not blank, trimmed."""
 
-    def __init__(self, rows: Sequence[Row], wanted: Wanted) -> None:
+    def __init__(self, rows: Sequence[Row], wanted: Wanted, spaced: bool = False) -> None:
         self.rows = rows
+        self.spaced = spaced  # so the words of a comment are cut into cells
         self.wanted = wanted
         self.kind = cache(self._kind)
         self.width = usual_width([row.cells for row in rows])
@@ -52,12 +58,25 @@ class Head:
     def split(self) -> tuple[Row | None, Sequence[Row]]:
         """The header, if any, and the data rows. Titles and remarks above them are left out."""
         at = self._candidate()
-        header = self.wanted.options.header
+        header, height = self.wanted.options.header, self.wanted.options.header_rows
+        if height is not None:
+            header = height > 0
         if header is not False and (remark := self._remark_header(at)):
-            return remark, self.rows[at:]
+            return remark, self.rows[at + (height or 1) - 1 :]
         if header or (header is None and self._is_header(at)):
-            return self.rows[at], self.rows[at + 1 :]
+            return self.rows[at], self.rows[at + (height or 1) :]
         return None, self.rows[next((i for i in range(at) if not self._is_title(self.rows[i])), at) :]
+
+    def is_comment(self, cells: Sequence[str]) -> bool:
+        """For a row under the header that is as wide as the table. ### is a number too wide for its cell."""
+        if not may_be_comment(cells[0]):
+            return False
+        if self.spaced and (0 in self.valued or not cells[0].strip("#")):
+            return True
+        if 0 in self.valued and is_remark(cells) and cells[0].strip("#"):
+            return True
+        kinds = {self._kind(cells[i]) for i in self.valued if 0 < i < len(cells)}
+        return bool(self.valued) and kinds <= {"", "word"} and (is_remark(cells) or kinds == {"word"})
 
     def _kind(self, cell: str) -> str:
         if cell in MISSING_AMONG_NUMBERS or cell in self.wanted.options.missing_in(None):
@@ -84,15 +103,21 @@ class Head:
             for i, row in enumerate(self.rows)
             if (2 * _filled(row) > self.used or (self.used == 2 and self._is_indexed(row)))
             and not (is_remark(row.cells) and (len(row.cells) != self.width or row.cells[0][:2] == "# "))
+            and not (self.spaced and row.cells[0][:2] == "##")
         ]
-        at = spanning[0] if spanning else 0
+        at, options = spanning[0] if spanning else 0, self.wanted.options
+        if options.skip_lines is not None:
+            return next((i for i in range(at) if not is_remark(self.rows[i].cells)), at)
+        if (options.header_rows or 0) > 1:
+            return at
         for i in spanning[1:10]:
             row, above = self.rows[i], self.rows[at]
             names, values = self._tally(row)
             if values and _filled(row) >= self.used:
                 break
             after_details = self._tally(above)[1] and row.line > self.rows[i - 1].line + 1
-            if names and not values and (_filled(row) > _filled(above) or after_details):
+            after_remark = self.spaced and may_be_comment(above.cells[0])
+            if names and not values and (_filled(row) > _filled(above) or after_details or after_remark):
                 at = i
         return at
 

@@ -21,16 +21,16 @@ _HEAD = 1_000
 
 
 def named_as_id(name: str) -> bool:
-    return bool(_ID_NAME.fullmatch(_words(name)))
+    return bool(_ID_NAME.fullmatch(name_words(name)))
 
 
 def named_as_calendar(name: str) -> bool:
     """Such as month, whose next value no model has seen."""
-    return names_a_period(_words(name))
+    return names_a_period(name_words(name))
 
 
 def number_look(name: str, values: Floats) -> Look | None:
-    words, head = _words(name), _filled(values[:_HEAD])
+    words, head = name_words(name), _filled(values[:_HEAD])
     if (len(head) < FEWEST_DATES or calendar_look(words, head)) and (
         look := calendar_look(words, _filled(values))
     ):
@@ -52,7 +52,7 @@ def number_look(name: str, values: Floats) -> Look | None:
     return "possible id" if len(values) >= _FEWEST_WITHOUT_HINT else None
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 

@@ -3,13 +3,16 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any
 
+import numpy as np
+
 from protocol.errors import InputError
 from protocol.messages.columns import match_key
-from site_node.tables.batch import Batch, Cells, Wanted, check_width
-from site_node.tables.records import flat, record_columns
+from site_node.tables.batch import Batch, Cells, Wanted
+from site_node.tables.records import Records, flat
 
 
 def recognises(text: str) -> bool:
@@ -17,22 +20,22 @@ def recognises(text: str) -> bool:
 
 
 def batches(blocks: Iterator[str], wanted: Wanted) -> Iterator[Batch]:
-    keys: dict[str, None] = {}
-    line = 0
+    records, line = Records(wanted), 0
     for block, following in pairwise(chain(blocks, [""])):
-        lines, records = [], []
         for text in block.split("\n")[:-1]:
             line += 1
             if text.strip() and not text.startswith(("#", "//", "```")):
-                lines.append(line)
-                records.append(record := _record(text, line))
-                keys.update(dict.fromkeys(record))
-                check_width(len(keys))
-        columns = record_columns(records, keys, wanted)
-        if following:  # a model's column is not lacking while its key may yet appear
-            unseen = wanted.known.keys() - map(match_key, keys)
-            columns |= {wanted.known[key]: Cells.of([""] * len(lines)) for key in sorted(unseen)}
-        yield Batch(columns, lines, "line")
+                if records.is_full:
+                    yield _awaiting(records.take("line"), wanted)
+                records.add(_record(text, line), line)
+        yield _awaiting(records.take("line"), wanted) if following else records.take("line")
+
+
+def _awaiting(batch: Batch, wanted: Wanted) -> Batch:
+    """A model's column is not lacking while its key may yet appear."""
+    unseen = wanted.known.keys() - map(match_key, batch.columns)
+    blank = Cells(np.zeros(len(batch.places), np.int32), [""])
+    return replace(batch, columns=batch.columns | {wanted.known[key]: blank for key in sorted(unseen)})
 
 
 def _record(text: str, line: int) -> dict[str, Any]:

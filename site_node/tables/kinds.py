@@ -2,7 +2,9 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,15 +19,22 @@ from site_node.tables.cells import (
     MISSING,
     MISSING_AMONG_NUMBERS,
     Cell,
+    are_choices,
     as_number,
     as_text,
     composed,
+    encodable,
     is_date,
 )
-from site_node.tables.parsing import Marks, is_text, parse
+from site_node.tables.identifiers import name_words
+from site_node.tables.parsing import Marks, Parsed, is_text, parse
 from site_node.tables.table import Text
 
-_PLACES = re.compile("country|region|continent|territory|market")  # NA is Namibia or North America
+# NA is Namibia or North America, but not in marketing_channel or country_risk.
+_PLACES = re.compile(
+    r"(.* )?(\w*(country|region|continent|territory)|market) ?(code|cd|name|id|iso.*|alpha.*|of .*|\d+)?"
+)
+_RESIDUE = re.compile(r"-?\d+\.\d*(?:0{9}|9{9})\d{1,3}")  # 0.30000000000000004
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,](?!000$)0+")  # 20.0, but neither 020.0 nor 20,000
 
 
@@ -38,23 +47,29 @@ class ColumnReader:
         self.kind = "number" if key in wanted.numbers else "text" if key in wanted.texts else None
         self.in_model = key in wanted.known
         self.unused = bool(wanted.known) and not self.in_model  # so its faults do not matter
-        self.is_date = False
+        self.by_own_cells = key in wanted.stated_numbers
+        self.negative = options.negative or wanted.usual.negative
+        self.header_rows = options.header_rows or 1
+        self.is_date = self.has_choices = self.has_credits = self.has_unsigned = False
+        self.rows = 0  # before this batch
+        self.remarks: Counter[str] = Counter()  # on this batch
         self.unit: str | None = None
         self.mark: str | None = None  # by which its cells were read
         self.filler: InputError | None = None  # see `_judge`
         self.decimal: str | None = options.decimal
         if name in wanted.verdicts:
-            self.kind, self.is_date, mark = wanted.verdicts[name]
+            self.kind, self.is_date, mark, self.has_choices = wanted.verdicts[name]
             self.decimal = self.decimal or mark
         tokens = options.missing_in(name)
         self.tokens = set(map(match_key, tokens))
         numbers = [number for token in tokens if (number := as_number(token.strip()))]
         values = [n.value(n.mark or options.decimal or ".") for n in numbers]
         self.missing_values = np.array(values, np.float64)
-        keeps_na = _PLACES.search(key) or key in map(match_key, options.text)
+        keeps_na = _PLACES.fullmatch(name_words(name)) or key in map(match_key, options.text)
         self.missing_words = MISSING - {"NA"} if keeps_na else MISSING
 
     def read(self, column: Column, batch: Batch) -> NDArray[Any] | Text:
+        self.remarks = Counter()
         try:
             if isinstance(column, Cells):
                 return self._judge(column, batch)
@@ -63,6 +78,8 @@ class ColumnReader:
         except InputError:
             if not self.unused:
                 raise
+        finally:
+            self.rows += len(batch.places)
         return self._text(as_cells(column), batch)
 
     def _judge(self, column: Cells, batch: Batch) -> NDArray[Any] | Text:
@@ -77,7 +94,9 @@ class ColumnReader:
         if not self.kind and _are_dates(cells, counts[present]):
             self.is_date = True
             return self._text(column, batch)
-        parsed = parse(cells, Marks(self.decimal, batch.marks, batch.point_in_doubt), self.unit)
+        choices = self._are_choices(cells, batch)
+        marks = Marks("." if choices else self.decimal, batch.marks, batch.point_in_doubt)
+        parsed = parse(cells, marks, self.unit)
 
         def first_of(chosen: Sequence[int], wording: Callable[[str], str]) -> InputError:
             row = int(np.isin(column.codes, chosen).argmax())
@@ -87,7 +106,12 @@ class ColumnReader:
             if len(cells) - len(parsed.strays) >= 10:
                 raise self.filler
             return self._text(column, batch)
-        if not self.kind and (not cells or (parsed.strays and is_text(cells, counts[present], parsed))):
+        if choices:
+            self.has_choices = True
+            if self.kind or counts[present][list(parsed.strays)].sum() < 5:
+                raise first_of([present[i] for i in parsed.strays], self._choices_or_number)
+            return self._text(column, batch)
+        if not self.kind and (not cells or is_text(cells, counts[present], parsed)):
             text = self._text(column, batch)
             if not text.levels:
                 self.kind = None
@@ -96,14 +120,44 @@ class ColumnReader:
                 self.filler = first_of(column.codes[text.codes >= 0][:1].tolist(), self._stray)
             return text
         if parsed.strays:
-            raise first_of([present[i] for i in parsed.strays], self._stray)
+            strays = [present[i] for i in parsed.strays]
+            leading = 0 if self.rows or not batch.by_hand else int(np.isin(column.codes, strays).argmin())
+            raise first_of(strays, partial(self._stray, leading=leading))
         if parsed.ambiguous is not None:
             raise first_of([present[parsed.ambiguous]], _ambiguous)
+        if unclear := self._unclear_signs(parsed):
+            raise first_of([present[i] for i in unclear], _unsigned)
         values = np.full(len(levels), np.nan)
         values[present] = parsed.values
+        for qualifier, chosen in parsed.qualified.items():
+            places = [present[i] for i in chosen]
+            if qualifier == (self.negative or "DR"):
+                values[places] *= -1
+            if qualifier == "limit" or (qualifier == "DR" and not self.negative):
+                self.remarks[qualifier] = int(counts[places].sum())
         if cells:
             self.unit, self.mark = parsed.unit, parsed.mark or self.mark
         return self._checked(values[column.codes], batch)
+
+    def _are_choices(self, cells: Sequence[Cell], batch: Batch) -> bool:
+        """Whether the comma in 1,3 is that of a list."""
+        if self.by_own_cells or self.decimal == "," or self.mark == "," or "," in batch.marks:
+            return False
+        look = are_choices(cells)
+        if "." in (self.decimal, *batch.marks):
+            return look is not None
+        return look == "likely" and not batch.point_in_doubt
+
+    def _unclear_signs(self, parsed: Parsed) -> list[int]:
+        """A bare amount is the opposite of DR. Where CR is marked too, only the user knows what it is."""
+        credits = parsed.qualified.get("CR", [])
+        unsigned = parsed.values != 0
+        unsigned[[*credits, *parsed.qualified.get("DR", [])]] = False
+        self.has_credits |= bool(credits)
+        self.has_unsigned |= bool(unsigned.any())
+        if self.negative or not (self.has_credits and self.has_unsigned):
+            return []
+        return credits or [*np.flatnonzero(unsigned).tolist()]
 
     def _checked(self, values: NDArray[Any], batch: Batch) -> NDArray[Any]:
         if len(self.missing_values):
@@ -124,6 +178,8 @@ class ColumnReader:
         texts = ["" if text in self.missing_words else _canonical(text) for text in texts]
         if self.tokens:
             texts = ["" if self._is_token(text) else text for text in texts]
+        if self.has_choices:
+            self.remarks["choices"] = int(np.array(["," in text for text in texts], bool)[column.codes].sum())
         return recoded(column.codes, texts, self.is_date)
 
     def _is_token(self, text: str) -> bool:
@@ -131,13 +187,30 @@ class ColumnReader:
         by_value = number is not None and number.value(number.mark) in self.missing_values
         return by_value or match_key(text) in self.tokens
 
-    def _stray(self, cell: str) -> str:
+    def _choices_or_number(self, cell: str) -> str:
+        name = shlex.quote(self.name)
+        as_choices = "Correct it" if self.in_model else f"Use --text {name}"
+        return (
+            f"{cell} may be a list of choices. {as_choices}, or --number {name} if that is a decimal comma."
+        )
+
+    def _stray(self, cell: str, leading: int = 0) -> str:
+        """`leading` rows at the top of a sheet are all strays."""
         name = shlex.quote(self.name)
         leave_out = "" if self.in_model else f", or use --text {name} or --ignore {name}"
+        rows = self.header_rows + leading
+        header = f"Skip rows of units or descriptions with --header-rows {rows}. " * (0 < leading < 5)
         return (
-            f"{cell} is not a number like the others in its column. Correct it, or remove a row of "
-            f"units or notes. Or name it with --missing{leave_out}."
+            f"{cell} is not a number like the others in its column. {header}"
+            f"Correct a wrong cell, or name it with --missing{leave_out}."
         )
+
+
+def _unsigned(cell: str) -> str:
+    return (
+        f"{cell} is in a column where some amounts say CR and some say nothing. "
+        "Say which are negative, with --negative CR or --negative DR."
+    )
 
 
 def _ambiguous(cell: str) -> str:
@@ -158,6 +231,8 @@ def _are_dates(cells: Sequence[Cell], counts: NDArray[np.intp]) -> bool:
 
 def _canonical(text: str) -> str:
     """A category's one spelling. pandas writes 20 as 20.0 in a column that has a gap."""
+    if 15 < len(text) < 25 and _RESIDUE.fullmatch(text) and repr(float(text)) == text:
+        return as_text(float(f"{float(text):.12g}"))
     if text[-1:] == "0" and (whole := _WHOLE.fullmatch(text)):
         return whole[1]
     return text.lower() if len(text) <= 5 and text.lower() in BOOLEANS else composed(text)
@@ -178,7 +253,7 @@ def as_cells(column: Column) -> Cells:
 
 
 def trimmed(column: Cells, batch: Batch, name: str) -> list[str]:
-    texts = list(map(as_text, column.levels))
+    texts = list(map(encodable, map(as_text, column.levels)))
     longest = max(texts, key=len, default="")
     if len(longest) > MAX_CELL_BYTES:
         place = batch.place(int((column.codes == texts.index(longest)).argmax()))

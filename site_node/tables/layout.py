@@ -1,6 +1,6 @@
 """Where the table lies in a grid of cells, as text files and spreadsheets both are."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from protocol.errors import InputError
 from site_node.tables.batch import Batch, Cells, Column, Wanted, check_width, column_names, position_name
-from site_node.tables.cells import Cell, as_text, proven_marks
+from site_node.tables.cells import Cell, as_text, is_blank, proven_marks
 from site_node.tables.header import Head, Row, is_remark
 
 Record = tuple[int, Sequence[Cell]]  # a row and its first line
@@ -26,19 +26,23 @@ class Layout:
     wanted: Wanted
     place_word: str
     point_in_doubt: bool
+    is_comment: Callable[[Sequence[str]], bool]
 
     def batch_of(self, records: Iterable[Record]) -> Batch:
         """Checks the rows one by one, and leaves out the blank ones."""
         lines, rows = [], []
         for line, cells in records:
-            if line < self.first_line or not any(map(as_text, cells)):
+            if line < self.first_line or all(map(is_blank, cells)):
+                continue
+            if "#" in str(cells[0]) and self.is_comment(list(map(as_text, cells))):
                 continue
             if len(cells) not in self.widths:
                 if is_remark([as_text(cells[0])]):
                     continue
                 raise InputError(
                     f"{self.place_word} {line} has {len(cells)} cells where the table has {len(self.names)}. "
-                    "Mend the row, put quotes around a cell that holds the separator, or remove a footer."
+                    "Mend the row, or put quotes around a cell that holds the separator. "
+                    "Leave out a title with --skip-lines, and a footer with --footer-rows."
                 )
             lines.append(line)
             lacking = len(self.names) - len(cells)  # the header may end in more separators than the rows
@@ -48,9 +52,10 @@ class Layout:
 
     def batch(self, columns: Sequence[Column], lines: Sequence[int] | NDArray[np.intp]) -> Batch:
         named: dict[str, Column | None] = {}
+        unread = {}
         for i, (name, column) in enumerate(zip(self.names, columns, strict=True)):
             if i in self.spare and isinstance(column, Cells):
-                filled = [code for code, level in enumerate(column.levels) if as_text(level)]
+                filled = [code for code, level in enumerate(column.levels) if not is_blank(level)]
                 if not filled:
                     continue
                 if i >= self.end and name not in self.wanted.ignored:  # its row's cells may have shifted
@@ -60,8 +65,16 @@ class Layout:
                         f"name. Mend the row, name the column, or leave it out with --ignore {name}."
                     )
             named[name] = None if self.wanted.skips(name) else column
+            if named[name] is None and isinstance(column, Cells):
+                unread[name] = column
         return Batch(
-            named, lines, self.place_word, by_hand=True, marks=self.marks, point_in_doubt=self.point_in_doubt
+            named,
+            lines,
+            self.place_word,
+            by_hand=True,
+            marks=self.marks,
+            point_in_doubt=self.point_in_doubt,
+            unread=unread,
         )
 
 
@@ -70,17 +83,17 @@ def first_rows(records: Iterable[Record]) -> list[Row]:
     rows: list[Row] = []
     for line, cells in records:
         check_width(len(cells))
-        if any(texts := [as_text(cell) for cell in cells]):
-            rows.append(Row(line, texts))
+        if not all(map(is_blank, cells)):
+            rows.append(Row(line, list(map(as_text, cells))))
         if len(rows) >= 20 + 1500 // max(len(cells), 10):
             break
     return rows
 
 
-def find_layout(rows: Sequence[Row], wanted: Wanted, place_word: str, point_in_doubt: bool = False) -> Layout:
-    head = Head(rows, wanted)
+def find_layout(rows: Sequence[Row], wanted: Wanted, place_word: str, separator: str = "") -> Layout:
+    head = Head(rows, wanted, spaced=separator == " ")
     header, data = head.split()
-    body = [row.cells for row in data if len(row.cells) == head.width]
+    body = [row.cells for row in data if len(row.cells) == head.width and not head.is_comment(row.cells)]
     sample = list(zip(*body, strict=True))
     if header:
         end = _used_width(header.cells)
@@ -93,7 +106,7 @@ def find_layout(rows: Sequence[Row], wanted: Wanted, place_word: str, point_in_d
         end, widths, labels = head.width, {head.width}, [""] * head.width
         used = max(map(_used_width, body), default=0)
         spare = {i for i in range(used, end) if position_name(i) not in wanted.known}
-    names = column_names(labels)
+    names = column_names(labels, wanted)
     measured = (
         column
         for name, column in zip(names, sample, strict=False)
@@ -109,7 +122,8 @@ def find_layout(rows: Sequence[Row], wanted: Wanted, place_word: str, point_in_d
         proven_marks(measured),
         wanted,
         place_word,
-        point_in_doubt or wanted.usual.decimal == ",",
+        separator == ";" or wanted.usual.decimal == ",",
+        head.is_comment,
     )
 
 

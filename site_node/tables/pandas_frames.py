@@ -15,7 +15,7 @@ def pandas_batches(frame: Any, wanted: Wanted) -> Iterator[Batch]:
     unlabelled = set(map(str, labels)) == set(map(str, range(len(labels))))
     if unlabelled and wanted.known:  # the model may come from an array
         labels = list(map(wanted.position_names(len(labels)).__getitem__, map(int, labels)))
-    names = column_names(labels)
+    names = column_names(labels, wanted)
     index_labels = [] if _counts_rows(frame.index) else frame.index.names
     for rows in spans(len(frame), len(names)):
         part = frame.iloc[rows.start : rows.stop]

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from site_node.tables.cells import BOOLEANS, Cell, Number, as_number, is_nearly_a_number
+from site_node.tables.amounts import Qualifier, as_amount
+from site_node.tables.cells import BOOLEANS, Cell, Number, is_nearly_a_number
 
 
 class Marks(NamedTuple):
@@ -38,6 +39,7 @@ class Parsed:
     unit: str = ""
     units: int = 1  # how many different ones were seen
     mark: str | None = None  # the decimal mark, if it was stated or proved
+    qualified: dict[Qualifier, list[int]] = field(default_factory=dict)  # the cells with each qualifier
 
 
 def parse(cells: Sequence[Cell], marks: Marks, unit: str | None) -> Parsed:
@@ -46,7 +48,8 @@ def parse(cells: Sequence[Cell], marks: Marks, unit: str | None) -> Parsed:
         return Parsed(plain)
     if all(str(cell).lower() in BOOLEANS for cell in cells):
         return Parsed(np.array([BOOLEANS[str(cell).lower()] for cell in cells]))
-    numbers = [as_number(cell) for cell in cells]
+    amounts = list(map(as_amount, cells))
+    numbers = [amount.number for amount in amounts]
     units = Counter(number.unit for number in numbers if number)
     if unit is None:
         unit = max(units, key=units.__getitem__, default="")
@@ -56,7 +59,11 @@ def parse(cells: Sequence[Cell], marks: Marks, unit: str | None) -> Parsed:
     values = np.array([number and number.value(mark or ".") for number in numbers], np.float64)
     unsure = (i for i, number in enumerate(numbers) if number and not mark and _is_unsure(number, marks))
     strays = np.flatnonzero(np.isnan(values)).tolist()
-    return Parsed(values, strays, next(unsure, None), unit, len(units), mark)
+    qualified: dict[Qualifier, list[int]] = {}
+    for i, amount in enumerate(amounts):
+        if amount.qualifier and not np.isnan(values[i]):
+            qualified.setdefault(amount.qualifier, []).append(i)
+    return Parsed(values, strays, next(unsure, None), unit, len(units), mark, qualified)
 
 
 def _plain(cells: Sequence[Cell], marks: Marks) -> NDArray[np.float64] | None:
@@ -79,6 +86,10 @@ def _is_unsure(number: Number, marks: Marks) -> bool:
 def is_text(cells: Sequence[Cell], counts: NDArray[np.intp], parsed: Parsed) -> bool:
     """Whether a column with strays is text by nature. If not, the strays are faults."""
     strays = list(parsed.strays)
+    if (limits := parsed.qualified.get("limit", [])) and (strays or _may_be_bands(parsed.values, limits)):
+        strays += limits
+    if not strays:
+        return False
     numbers = len(cells) - len(strays)
     if not numbers or parsed.units > 5:  # 12 Elm, 3 Oak
         return True
@@ -89,3 +100,9 @@ def is_text(cells: Sequence[Cell], counts: NDArray[np.intp], parsed: Parsed) -> 
     if len(words) >= 20 and word_rows >= rows / 5:
         return True  # codes, some of them all digits
     return bool(word_rows > rows / 2) and not (len(words) <= 3 and numbers >= 10)
+
+
+def _may_be_bands(values: NDArray[np.float64], limits: Sequence[int]) -> bool:
+    """<1, 1, 2, >2 are the answers on a form. A laboratory reports fractions, or many values."""
+    exact = len(values) - len(limits)
+    return exact < 8 and (bool((values == np.rint(values)).all()) or (not exact and len(limits) > 1))

@@ -22,6 +22,7 @@ from site_node.tables.census import may_be_numbers, verdicts
 from site_node.tables.kinds import magnitude
 from site_node.tables.pandas_frames import pandas_batches
 from site_node.tables.records import record_batches
+from site_node.tables.remarks import tell_owner, told_at_end
 from site_node.tables.table import Table
 
 _COMPRESSIONS = {".gz", ".bz2", ".xz"}
@@ -52,17 +53,9 @@ def read_table(
         return source
     wanted, name = Wanted(options, only=only), source_name(source, name)
     with errors_named(name):
-        if isinstance(source, str | os.PathLike) and not os.path.isfile(os.path.expanduser(source)):
-            return joined(list(_tables(source, wanted, name)))  # a pipe can be read only once
-        # The first rows nearly always tell each column's kind. Where they may not, all the rows decide.
-        with suppress(CellError):
-            parts = list(_tables(source, wanted, name))
-            several, table = len(parts) > 1, joined(parts)
-            if not (several and may_be_numbers(table, wanted)):
-                return table
-            del table
-        wanted.verdicts = verdicts(source_batches(source, wanted), wanted)
-        return joined(list(_tables(source, wanted, name)))
+        table = _whole(source, wanted, name)
+    tell_owner(name, table.remarks)
+    return table
 
 
 def read_chunks(
@@ -86,7 +79,7 @@ def read_chunks(
         return
     name = source_name(source, name)
     with errors_named(name):
-        for table in _tables(source, Wanted(options, numbers, texts, usual), name):
+        for table in told_at_end(_tables(source, Wanted(options, numbers, texts, usual), name), name):
             yield table.with_columns(options.optional)
 
 
@@ -98,6 +91,20 @@ def source_name(source: object, otherwise: str) -> str:
 
 def source_batches(source: object, wanted: Wanted) -> Iterator[Batch]:
     return _batches(source, wanted) or array_batches(as_array(source), wanted)
+
+
+def _whole(source: object, wanted: Wanted, name: str) -> Table:
+    if isinstance(source, str | os.PathLike) and not os.path.isfile(os.path.expanduser(source)):
+        return joined(list(_tables(source, wanted, name)))  # a pipe can be read only once
+    # The first rows nearly always tell each column's kind. Where they may not, all the rows decide.
+    with suppress(CellError):
+        parts = list(_tables(source, wanted, name))
+        several, table = len(parts) > 1, joined(parts)
+        if not (several and may_be_numbers(table, wanted)):
+            return table
+        del table
+    wanted.verdicts = verdicts(source_batches(source, wanted), wanted)
+    return joined(list(_tables(source, wanted, name)))
 
 
 def _tables(source: object, wanted: Wanted, name: str) -> Iterable[Table]:

@@ -1,35 +1,75 @@
 """Reads records: one mapping a row, whose keys are the columns."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from protocol.errors import InputError
-from site_node.tables.batch import Batch, Column, Wanted, check_width, column_names, column_of
+from site_node.tables.batch import Batch, Cells, Column, Wanted, check_width, column_names, column_of
 
 Record = Mapping[Any, Any]
 
+_BATCH_CELLS = 1 << 23  # absent cells cost little, and each column of a batch costs much
+
+
+class Records:
+    """Gathers each key's values. The work grows with the cells that are there, not with rows times keys."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        self.wanted = wanted
+        self.places: list[int] = []
+        self.by_key: dict[Any, tuple[list[int], list[Any]]] = {}
+        self._names: list[str] = []
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.places) * len(self.by_key) >= _BATCH_CELLS
+
+    def add(self, record: Record, place: int) -> None:
+        row, by_key = len(self.places), self.by_key
+        self.places.append(place)
+        for key, value in record.items():
+            try:
+                rows, values = by_key[key]
+            except KeyError:
+                rows, values = by_key[key] = [], []
+                check_width(len(by_key))
+            rows.append(row)
+            values.append(value)
+
+    def take(self, place_word: str) -> Batch:
+        """The rows since the last batch, under every key so far. An absent key is a missing cell."""
+        if len(self._names) != len(self.by_key):
+            self._names = column_names(list(self.by_key), self.wanted)
+        columns = {
+            name: None if self.wanted.skips(name) else self._column(name, *cells)
+            for name, cells in zip(self._names, self.by_key.values(), strict=True)
+        }
+        batch = Batch(columns, self.places, place_word)
+        self.places, self.by_key = [], {key: ([], []) for key in self.by_key}
+        return batch
+
+    def _column(self, name: str, rows: list[int], values: list[Any]) -> Column:
+        held = column_of(values, self.wanted.as_written(name))
+        if len(rows) == len(self.places):
+            return held
+        if isinstance(held, Cells):
+            codes = np.full(len(self.places), len(held.levels), np.int32)
+            codes[rows] = held.codes
+            return Cells(codes, [*held.levels, ""])
+        column = np.full(len(self.places), np.nan)
+        column[rows] = held
+        return column
+
 
 def record_batches(source: Sequence[object], wanted: Wanted) -> Iterator[Batch]:
-    keys: dict[Any, None] = {}
-    records = []
+    records = Records(wanted)
     for row, record in enumerate(source):
         if not isinstance(record, Mapping):
             raise InputError(f"row {row} is not a dict like the first. Give every row the same form.")
-        records.append(flat(record))
-        keys.update(dict.fromkeys(records[-1]))
-        check_width(len(keys))
-    yield Batch(record_columns(records, keys, wanted), range(len(records)))
-
-
-def record_columns(
-    records: Sequence[Record], keys: Collection[Any], wanted: Wanted
-) -> dict[str, Column | None]:
-    """An absent key is a missing cell."""
-    columns: dict[str, Column | None] = {}
-    for key, name in zip(keys, column_names(list(keys)), strict=True):
-        values = [record.get(key) for record in records]
-        columns[name] = None if wanted.skips(name) else column_of(values, wanted.as_written(name))
-    return columns
+        records.add(flat(record), row)
+    yield records.take("row")
 
 
 def flat(record: Record, prefix: str = "") -> dict[str, Any]:

@@ -46,7 +46,7 @@ def batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch]:
         problem = f"this {package} file cannot be read{{}}. Copy it again, or name its --encoding."
         raise InputError(problem.format(f" ({error})"), public=problem.format("")) from None
     del content
-    names = dict(zip(column_names(list(data)), data, strict=True))
+    names = dict(zip(column_names(list(data), wanted), data, strict=True))
     labels = {
         name: _labels(name, data[field], formats.get(about.variable_to_label.get(field), {}), wanted)
         for name, field in names.items()

@@ -8,7 +8,7 @@ from typing import Any, Self
 @dataclass(frozen=True)
 class SavedFrame:
     index: dict[str, object] = field(default_factory=dict)  # each level's label, by the column that holds it
-    counter: tuple[object, range] | None = None  # a named index of evenly spaced numbers has no column
+    counter: tuple[object, range] | None = None  # an index of evenly spaced numbers has no column
     categories: frozenset[str] = frozenset()  # Parquet itself marks only categories that are text
 
     @classmethod
@@ -26,7 +26,7 @@ class SavedFrame:
             for level in notes["index_columns"]:
                 if isinstance(level, str) and level in columns:
                     index[level] = columns[level]["name"]
-                elif isinstance(level, dict) and level["name"] is not None:
+                elif isinstance(level, dict) and (level["name"] or level["start"] or level["step"] != 1):
                     counted = range(level["start"], level["stop"], level["step"])
                     counter = (level["name"], counted) if len(counted) == rows else None
             categories = frozenset(name for name in columns if columns[name]["pandas_type"] == "categorical")

@@ -1,5 +1,6 @@
 """A site's table in memory, whatever it was read from."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from protocol.messages.columns import match_key
 
 Mark = Literal[".", ","]
+Remarks = Counter[tuple[str, str]]  # how many cells of a column were read in an unusual way; see `remarks`
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)  # of the columns whose cells name one: kg, $, %
     decimal: Mark | None = None  # the mark that was stated, or that cells written as text proved
     source_rows: NDArray[np.int64] | None = None  # where the rows are only some of their source's
+    remarks: Remarks = field(default_factory=Counter)
+    footer_rows: int | None = None  # left out at the end of its file, if the user said how many
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -48,7 +48,7 @@ def test_categories_and_codes_are_text(cells):
     "cells",
     [
         ["pending"] * 80 + [str(i) for i in range(20)],
-        ["<0.5"] * 30 + [str(i) for i in range(70)],
+        ["~0.5"] * 30 + [str(i) for i in range(70)],
         ["unknown"] * 30 + ["0", "1"] * 35,
         ["1-Feb", "2-Mar", "3-Apr"] + ["0", "1"] * 40,
         ["5", "10%", "20%"],

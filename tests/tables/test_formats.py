@@ -112,7 +112,7 @@ def test_arrays(tmp_path):
         (np.zeros((2, 2, 2)), "3 dimensions"),
         (np.array([1j]), "complex"),
         (None, "NoneType"),
-        (pd.DataFrame([[1, 2]], columns=["a", "A"]), "same name"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a "]), "same name"),
         ("absent.csv", "no such file"),
         (".", "folder"),
     ],

@@ -137,7 +137,7 @@ LONG = 'Title\n\nk,a,b\n"two\nlines",1,2\n\n' + ROWS  # the next row is on line 
         ("a;b\n7;1.234\n", ["line 2, column b", "--decimal"]),
         ("a;b\n1,5;1\n2,5;1\n3.5;1\n", ["line 4, column a"]),
         ("secret,2\n1,3\n4,5\n", ["line 1", "--header", "--no-header"]),
-        ("a,secret, SECRET\n1,2,3\n", ["columns 2 and 3 have the same name"]),
+        ("a,secret, secret\n1,2,3\n", ["columns 2 and 3 have the same name"]),
         (gzip.compress(ROWS.encode())[:-20], ["cut short"]),
         (bytes(range(256)), ["not text"]),
         (b"PK\x03\x04 not a workbook", ["zip archive"]),

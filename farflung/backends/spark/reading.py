@@ -6,6 +6,7 @@ file's first block, from which the reader settles the dialect and the columns' k
 
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -22,7 +23,9 @@ from farflung.backends.spark.files import Files, literal, order_of
 from farflung.backends.spark.parts import take
 from protocol.errors import InputError
 from site_node.tables.batch import BATCH_CELLS
-from site_node.tables.table import Table
+from site_node.tables.files import Excerpt
+from site_node.tables.remarks import silenced
+from site_node.tables.table import Remarks, Table
 
 WHOLE_BYTES = 1 << 25  # a larger file is split
 HEAD_BYTES = 1 << 22
@@ -46,6 +49,15 @@ class Stretch(NamedTuple):
     span: int
     head: int
     content: Table | InputError
+    is_text: bool = False  # a split of a text file, whose footer is yet to be looked for
+
+
+class Head(NamedTuple):
+    """The first block of a large text file, and what the reader made of it."""
+
+    text: bytes
+    rows: int
+    remarks: Remarks
 
 
 @dataclass(frozen=True)
@@ -56,8 +68,9 @@ class Reader:
     def tables(self, source: Any, name: str) -> Iterator[Table | InputError]:
         """An error is a value, or Spark would try the task again and wrap it in a stack trace."""
         try:
-            for table in self.chunks(source, name=name):
-                yield replace(table, source=self.name)
+            with silenced():
+                for table in self.chunks(source, name=name):
+                    yield replace(table, source=self.name)
         except InputError as error:
             yield InputError(str(error).replace(source, name) if isinstance(source, str) else str(error))
 
@@ -68,16 +81,20 @@ class Reader:
         with _on_disk([file[1]]) as (path, _):
             yield from (Stretch(Origin(order_of(file[0])), 0, 0, each) for each in self.tables(path, file[0]))
 
-    def text_splits(self, uri: str, head: Any, blocks: Iterable[Any]) -> Iterator[Stretch]:
+    def text_splits(
+        self, uri: str, head: Any, footers: dict[int, int], blocks: Iterable[Any]
+    ) -> Iterator[Stretch]:
         for (_, start), split in groupby(blocks, itemgetter(0, 1)):
-            text, surplus = head.value if start else (b"", 0)
+            text, surplus, remarks = head.value if start else Head(b"", 0, Counter())
             lines = (b"\n".join([*_unpacked(block[2]).column(0).to_pylist(), b""]) for block in split)
             with _on_disk(chain([text], lines)) as (path, count):
                 before = text.count(b"\n")
-                for each in self.tables(path, uri):
+                for each in self.tables(Excerpt(path, uri, footers.get(start, 0)), uri):
                     if isinstance(each, Table) and surplus:
-                        each, surplus = take(each, np.arange(surplus, len(each))), max(surplus - len(each), 0)
-                    yield Stretch(Origin(order_of(uri), start), count - before, before, each)
+                        own = replace(each, remarks=each.remarks - remarks)
+                        own = take(own, np.arange(surplus, len(each)))
+                        each, surplus, remarks = own, max(surplus - len(each), 0), remarks - each.remarks
+                    yield Stretch(Origin(order_of(uri), start), count - before, before, each, is_text=True)
 
     def arrow_splits(self, metadata: Any, blocks: Iterable[Any]) -> Iterator[Stretch]:
         """`metadata` is the Arrow schema's, which Spark does not pass on."""
@@ -117,7 +134,7 @@ def stretches(session: Any, source: Any, reader: Reader) -> Any:
     if parquet:
         metadata = _schema_metadata(files.parquet_footer(parquet[0], sizes[parquet[0]]))
         read = session.read.option("mergeSchema", True).option("recursiveFileLookup", True)
-        frame = read.parquet(*map(literal, parquet))
+        frame = read.option("parquet.page.verify-checksum.enabled", True).parquet(*map(literal, parquet))
         rdds.append(
             _arrow_blocks(frame.select(*_ORIGIN, "*")).mapPartitions(partial(reader.arrow_splits, metadata))
         )
@@ -134,17 +151,29 @@ def _schema_metadata(footer: bytes) -> Any:
     return None
 
 
-def _text_file(session: Any, uri: str, head: bytes, reader: Reader) -> Any:
-    head, rows = head[: head.rindex(b"\n") + 1], 0
-    for each in reader.whole_file((uri, head)):
-        if isinstance(each.content, InputError):
-            raise with_quote_advice(each.content)
-        rows += len(each.content)
+def _text_file(session: Any, uri: str, text: bytes, reader: Reader) -> Any:
+    head, footer_rows = Head(text[: text.rindex(b"\n") + 1], 0, Counter()), None
+    with _on_disk([head.text]) as (path, _):
+        for each in list(reader.tables(Excerpt(path, uri), uri)):
+            if isinstance(each, InputError):
+                raise with_quote_advice(each)
+            head = Head(head.text, head.rows + len(each), head.remarks + each.remarks)
+            footer_rows = each.footer_rows
     lines = session.read.option("recursiveFileLookup", True).text(literal(uri), lineSep="\n")
+    footers = _footer_shares(lines, footer_rows) if footer_rows else {}
     blocks = _arrow_blocks(lines.select(*_ORIGIN, lines.value.cast("binary")))
     return blocks.mapPartitions(
-        partial(reader.text_splits, uri, session.sparkContext.broadcast((head, rows)))
+        partial(reader.text_splits, uri, session.sparkContext.broadcast(head), footers)
     )
+
+
+def _footer_shares(lines: Any, rows: int) -> dict[int, int]:
+    """How many of a file's last rows each split holds. Blank lines are no rows."""
+    shares = {}
+    counts = lines.where(lines.value.rlike(r'[^\s;|,"]')).groupBy(_ORIGIN[1]).count().collect()
+    for start, count in sorted(counts, reverse=True):
+        shares[start], rows = min(count, rows), max(rows - count, 0)
+    return shares
 
 
 def with_quote_advice(error: InputError) -> InputError:

@@ -18,6 +18,7 @@ from farflung.backends.spark.site_tasks import persisted
 from protocol.errors import InputError, SiteFailed
 from protocol.messages.columns import match_key
 from site_node.tables.assemble import joined
+from site_node.tables.remarks import tell_owner
 from site_node.tables.table import Table
 
 
@@ -45,7 +46,9 @@ def pick(rows: Ints, parts: Iterable[Part]) -> Iterator[Part]:
 
 def spread(session: Any, source: Any, reader: Reader, cached: list[Any]) -> SpreadTable:
     """Read a source, and number its rows. `cached` receives what to unpersist when the job ends."""
-    return spread_stretches(stretches(session, source, reader), reader.name, cached)
+    table = spread_stretches(stretches(session, source, reader), reader.name, cached)
+    tell_owner(reader.name, table.columns.remarks)
+    return table
 
 
 def spread_stretches(found: Any, name: str, cached: list[Any]) -> SpreadTable:
@@ -84,7 +87,7 @@ def _numbered(
 
 def _shape(summary: PieceSummary, summaries: list[PieceSummary]) -> Table:
     """Raises the piece's error, with its line or row counted from the start of its file."""
-    origin, span, head, content = summary.stretch
+    origin, span, head, content, _ = summary.stretch
     if isinstance(content, Table):
         return content
     earlier = {each.stretch.origin: each.stretch.span for each in summaries if each.stretch.origin < origin}
@@ -108,7 +111,7 @@ def _columns(shapes: list[tuple[str, Table]], summaries: list[PieceSummary]) -> 
                 f"{first.source}: {lacking} lacks the column {name!r} that other files have. "
                 f"Give all the files the same header, or pass --ignore {name!r}."
             )
-    columns = joined([*(_respelt(shape, first) for _, shape in shapes), first])
+    columns = joined([*(_respelt(shape, first) for _, shape in shapes), replace(first, remarks=Counter())])
     for (_, shape), summary in zip(shapes, summaries, strict=False):
         assert summary.moments is not None
         piece = _respelt(shape, first)
