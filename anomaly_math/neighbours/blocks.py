@@ -2,6 +2,7 @@
 
 A tile holds its rows column by column in float32, as offsets from a row of its group, so that a large
 offset in the data costs no precision. float32 only screens: distances come from `points`.
+The codes of categories stay as they are.
 """
 
 import math
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anomaly_math.neighbours.lanes import LANES, prefetch
+from anomaly_math.neighbours.metric import Metric, square_between
 from anomaly_math.runtime.cores import in_pieces
 from anomaly_math.runtime.kernel import Floats, Ints, Singles, kernel, step
 
@@ -20,6 +22,7 @@ _ROW_MASK = (1 << 32) - 1
 
 class Blocks(NamedTuple):
     points: Floats  # (rows, columns)
+    metric: Metric
     order: Ints  # the row at each position
     tiles: Singles  # (tiles, columns, 64) flattened; NaN past the last row
     boxes: Singles  # (groups, columns, low and high, 64 tiles) flattened
@@ -29,11 +32,12 @@ class Blocks(NamedTuple):
     sparseness: Floats  # by position: the distance to the tile's mean, a hint at likely outliers
 
 
-def build_blocks(points: Floats) -> Blocks:
+def build_blocks(points: Floats, metric: Metric) -> Blocks:
     rows, columns = points.shape
     groups = -(-rows // GROUP)
     blocks = Blocks(
         points,
+        metric,
         _tree_order(points),
         _aligned(-(-rows // LANES) * columns * LANES),
         _aligned(groups * columns * 2 * LANES),
@@ -42,7 +46,7 @@ def build_blocks(points: Floats) -> Blocks:
         np.empty(groups),
         np.empty(rows),
     )
-    in_pieces(_fill_groups, groups, blocks)
+    in_pieces(_fill_groups, groups, blocks, math.sqrt(metric.max(initial=0)))
     return blocks
 
 
@@ -146,7 +150,7 @@ def select(entries: Ints, rank: int) -> None:
 
 
 @kernel
-def _fill_groups(start: int, stop: int, blocks: Blocks) -> None:
+def _fill_groups(start: int, stop: int, blocks: Blocks, widest_category: float) -> None:
     columns = blocks.points.shape[1]
     scratch = np.empty(3 * columns)
     low, high, mean = scratch[:columns], scratch[columns : 2 * columns], scratch[2 * columns :]
@@ -154,7 +158,7 @@ def _fill_groups(start: int, stop: int, blocks: Blocks) -> None:
         rows = blocks.order[group * GROUP : (group + 1) * GROUP]
         centre = blocks.points[rows[len(rows) // 2]]
         _bound(blocks.points, rows, low, high, mean)
-        radius = 0.0
+        radius = widest_category
         for column in range(columns):
             blocks.centres[group, column] = centre[column]
             blocks.extents[column, 0, group], blocks.extents[column, 1, group] = low[column], high[column]
@@ -183,10 +187,12 @@ def _bound(points: Floats, rows: Ints, low: Floats, high: Floats, mean: Floats) 
 @step
 def _fill_tile(blocks: Blocks, group: int, lane: int, low: Floats, high: Floats, mean: Floats) -> None:
     columns, centre, zoom = len(low), blocks.centres[group], blocks.zooms[group]
+    numbers = columns - len(blocks.metric)
     for column in range(columns):  # a tile past the last row keeps an empty box, infinitely far away
         box = (group * columns + column) * 2 * LANES + lane
-        blocks.boxes[box] = (low[column] - centre[column]) * zoom
-        blocks.boxes[box + LANES] = (high[column] - centre[column]) * zoom
+        origin, unit = (centre[column], zoom) if column < numbers else (0.0, 1.0)
+        blocks.boxes[box] = (low[column] - origin) * unit
+        blocks.boxes[box + LANES] = (high[column] - origin) * unit
     first = group * GROUP + lane * LANES
     tile = blocks.tiles[first * columns : (first + LANES) * columns]
     filled = min(LANES, len(blocks.order) - first)
@@ -195,8 +201,12 @@ def _fill_tile(blocks: Blocks, group: int, lane: int, low: Floats, high: Floats,
             tile[place] = np.nan
     for place in range(filled):
         point, total = blocks.points[blocks.order[first + place]], 0.0
-        for column in range(columns):
+        for column in range(numbers):
             tile[np.uint64(column * LANES + place)] = (point[column] - centre[column]) * zoom
             offset = (point[column] - mean[column]) * zoom
             total += offset * offset
+        for column in range(numbers, columns):
+            tile[np.uint64(column * LANES + place)] = point[column]
+            middle = blocks.points[blocks.order[first + filled // 2], column]
+            total += square_between(blocks.metric, column - numbers, point[column], middle) * zoom * zoom
         blocks.sparseness[first + place] = math.sqrt(total) / zoom

@@ -65,9 +65,9 @@ class Bounds:
         if len(candidates):
             if self._floor.above(lower_bound):
                 self._seen.append(candidates)
-            self._tracked = self._tightened(self._tracked, self._lists, build_blocks(candidates)).passing(
-                lower_bound
-            )
+            self._tracked = self._tightened(
+                self._tracked, self._lists, build_blocks(candidates, self.blocks.metric)
+            ).passing(lower_bound)
 
     def offer(self, count: int, seed: int) -> tuple[Ints, Floats]:
         """The keys and bounds of the `count` best active rows."""
@@ -112,7 +112,7 @@ class Bounds:
     def _track_more(self, count: int) -> None:
         """Lower the floor by a step, but not past the `count` best untracked rows."""
         self._floor = self._next_floor()
-        seen = build_blocks(np.concatenate([self.blocks.points[:0], *self._seen]))
+        seen = build_blocks(np.concatenate([self.blocks.points[:0], *self._seen]), self.blocks.metric)
         found = [self._unbounded(np.empty(0, np.int64))]
         for positions in self._unscreened(count, seen):
             batch, lists = self._unbounded(positions)

@@ -45,6 +45,7 @@ def _instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
             lambda _, a: (signature, generate),
             lambda _, a, b: (signature, generate),
             lambda _, a, b, c: (signature, generate),
+            lambda _, a, b, c, d: (signature, generate),
         ]
         return intrinsic(typers[len(signature.args) - 1])
 
@@ -78,6 +79,11 @@ def store(builder: Any, data: Any, values: Any) -> Any:
 
 
 @_instruction(_lanes(_lanes, _lanes))
+def plus(builder: Any, left: Any, right: Any) -> Any:
+    return builder.fadd(left, right)
+
+
+@_instruction(_lanes(_lanes, _lanes))
 def minus(builder: Any, left: Any, right: Any) -> Any:
     return builder.fsub(left, right)
 
@@ -91,6 +97,12 @@ def add_square(builder: Any, total: Any, values: Any) -> Any:
 def clamp(builder: Any, values: Any, low: Any, high: Any) -> Any:
     raised = builder.select(builder.fcmp_ordered(">", values, low), values, low)
     return builder.select(builder.fcmp_ordered("<", raised, high), raised, high)
+
+
+@_instruction(_lanes(_lanes, _lanes, _lanes, _lanes))
+def if_over(builder: Any, values: Any, limit: Any, then: Any, otherwise: Any) -> Any:
+    """NaN is over no limit."""
+    return builder.select(builder.fcmp_ordered(">", values, limit), then, otherwise)
 
 
 @_instruction(types.int64(_lanes, _lanes))
@@ -123,6 +135,11 @@ def count_bits(builder: Any, mask: Any) -> Any:
 @_instruction(types.int64(types.int64))
 def first_bit(builder: Any, mask: Any) -> Any:
     return builder.cttz(mask, ir.IntType(1)(1))
+
+
+@_instruction(types.int64(types.int64))
+def leading_zeros(builder: Any, value: Any) -> Any:
+    return builder.ctlz(value, ir.IntType(1)(0))
 
 
 @_instruction(types.int64(types.float64[::1]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from anomaly_math.neighbours.blocks import Blocks
 from anomaly_math.neighbours.lanes import LANES
+from anomaly_math.neighbours.metric import Metric
 from anomaly_math.neighbours.search import Queries, compare_all, search
 from anomaly_math.runtime.cores import in_pieces
 from anomaly_math.runtime.kernel import Floats, Ints
@@ -45,11 +46,11 @@ def tighten(
 
 
 def tighten_by_all_pairs(
-    points: Floats, queries: Floats, lists: Floats, *, skip: Ints, rows: Ints = _NO_ROWS
+    points: Floats, metric: Metric, queries: Floats, lists: Floats, *, skip: Ints, rows: Ints = _NO_ROWS
 ) -> int:
     """As `tighten`, by the nested loop. Returns the pairs compared."""
     asked = Queries(queries, skip, lists, np.arange(len(queries)), rows)
-    in_pieces(compare_all, len(queries), points, asked, smallest=1 + (1 << 18) // (points.size + 1))
+    in_pieces(compare_all, len(queries), points, metric, asked, smallest=1 + (1 << 18) // (points.size + 1))
     return len(queries) * len(points)
 
 

@@ -134,7 +134,7 @@ def _tally_group(
     per_unit, visited, lane = 1 / (unit * unit), 0, own_lane
     while True:
         if lane >= 0:
-            squares = walk.squared_distances(blocks, group * LANES + lane, local)
+            squares = walk.squared_distances(blocks, group * LANES + lane, scratch)
             tally = (
                 _add(tally[0], squares, inner, per_unit),
                 _add(tally[1], squares, middle, per_unit),

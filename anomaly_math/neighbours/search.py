@@ -8,6 +8,8 @@ import numpy as np
 from anomaly_math.neighbours import walk
 from anomaly_math.neighbours.blocks import GROUP, Blocks, select
 from anomaly_math.neighbours.lanes import LANES, first_bit, mask_at_most, prefetch, splat, store
+from anomaly_math.neighbours.merging import Pending, merge, new_pending
+from anomaly_math.neighbours.metric import Metric, distance
 from anomaly_math.neighbours.walk import Scratch
 from anomaly_math.runtime.kernel import Floats, Ints, Singles, bare_kernel, step
 
@@ -30,6 +32,7 @@ class _Working(NamedTuple):
     screened: Singles  # a tile's squared distances
     shortlist: Ints  # a squared distance in the high half of each entry, a place in the group in the low half
     homes: Ints  # each query's nearest group
+    pending: Pending
 
 
 def search(
@@ -40,7 +43,9 @@ def search(
         np.empty(2 * queries.lists.shape[1] + 2 * LANES, np.int64),
         np.empty(stop - start, np.int64),
     )
-    working = _Working(walk.new_scratch(blocks), np.empty(LANES, np.float32), shortlist, homes)
+    working = _Working(
+        walk.new_scratch(blocks), np.empty(LANES, np.float32), shortlist, homes, new_pending(len(shortlist))
+    )
     arguments = (start, blocks, queries, WEIGHTS.index(weight), float(floor), weights, working)
     return sum(_search(*arguments, low, high) for low, high in walk.windows(blocks) or [(0, 0)])
 
@@ -98,7 +103,7 @@ def _search_group(
         lane = walk.pop_tile(gaps, limit)
         if lane >= 0:
             visited += 1
-            squares = walk.squared_distances(blocks, group * LANES + lane, local)
+            squares = walk.squared_distances(blocks, group * LANES + lane, working.scratch)
             store(screened, squares)
             mask = mask_at_most(squares, splat(limit))
             while mask:
@@ -113,7 +118,7 @@ def _search_group(
                 shortlist[:listed], k + 1, limit, stretch, slack
             )  # one may be the row itself
         if lane < 0 or listed > k + 1 + k // 2:  # ties can keep the list long
-            _measure(blocks, group, shortlist[:listed], point, skip, distances, found)
+            _measure(blocks, group, listed, point, skip, distances, found, working)
             listed = 0
             if lane < 0 or distances[-1] == 0:
                 return visited
@@ -146,59 +151,46 @@ def _shorten(
 
 @step
 def _measure(
-    blocks: Blocks, group: int, shortlist: Ints, point: Floats, skip: int, distances: Floats, found: Ints
+    blocks: Blocks,
+    group: int,
+    listed: int,
+    point: Floats,
+    skip: int,
+    distances: Floats,
+    found: Ints,
+    working: _Working,
 ) -> None:
-    for place in range(len(shortlist)):
+    shortlist, pending, count = working.shortlist, working.pending, 0
+    for place in range(listed):
         shortlist[place] = blocks.order[group * GROUP + (shortlist[place] & (GROUP - 1))]
         prefetch(blocks.points[shortlist[place]])
-    for place in range(len(shortlist)):
+    for place in range(listed):
         row = shortlist[place]
-        if row != skip:
-            _insert(distances, found, _distance(point, blocks.points[row]), row)
+        measured = distance(blocks.metric, point, blocks.points[row])
+        pending.distances[count], pending.rows[count] = measured, row
+        count += (measured <= distances[-1]) & (row != skip)
+    merge(distances, found, pending, count)
+
+
+def compare_all(start: int, stop: int, points: Floats, metric: Metric, queries: Queries) -> None:
+    _compare_all(start, stop, points, metric, queries, new_pending(queries.lists.shape[1]))
 
 
 @bare_kernel
-def compare_all(start: int, stop: int, points: Floats, queries: Queries) -> None:
+def _compare_all(
+    start: int, stop: int, points: Floats, metric: Metric, queries: Queries, pending: Pending
+) -> None:
     for query in range(start, stop):
         point, distances = queries.points[query], queries.lists[queries.slots[query]]
-        found = queries.rows[query] if len(queries.rows) else queries.skip[:0]
+        found, count = queries.rows[query] if len(queries.rows) else queries.skip[:0], 0
         for row in range(len(points)):
-            distance = _distance(point, points[row])
-            if distance < distances[-1] and row != queries.skip[query]:
-                _insert(distances, found, distance, row)
-
-
-@step
-def _distance(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for column in range(len(a)):
-        difference = a[column] - b[column]
-        total += difference * difference
-    if 1e-280 < total < np.inf:
-        return math.sqrt(total)
-    # The squares left float64's range, so take them again at another power of two.
-    zoom = 2.0**600 if total < 1 else 2.0**-600
-    total = 0.0
-    for column in range(len(a)):
-        difference = (a[column] - b[column]) * zoom
-        total += difference * difference
-    return math.sqrt(total) / zoom
-
-
-@step
-def _insert(distances: Floats, found: Ints, distance: float, row: int) -> None:
-    place = len(distances) - 1
-    if len(found):  # the lowest row wins a tie, so that the order of the search cannot show
-        while place >= 0 and (distances[place], found[place]) > (distance, row):
-            if place + 1 < len(found):
-                distances[place + 1], found[place + 1] = distances[place], found[place]
-            distances[place], found[place] = distance, row
-            place -= 1
-    elif distance < distances[place]:
-        while place > 0 and distances[np.uint64(place - 1)] > distance:
-            distances[np.uint64(place)] = distances[np.uint64(place - 1)]
-            place -= 1
-        distances[place] = distance
+            measured = distance(metric, point, points[row])
+            if measured < distances[-1] and row != queries.skip[query]:
+                pending.distances[count], pending.rows[count] = measured, row
+                count += 1
+            if count == len(distances) or row == len(points) - 1:
+                merge(distances, found, pending, count)
+                count = 0
 
 
 @step

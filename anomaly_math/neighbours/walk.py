@@ -6,7 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anomaly_math.neighbours.blocks import GROUP, Blocks
-from anomaly_math.neighbours.lanes import LANES, add_square, clamp, load, minus, nearly_least, splat, store
+from anomaly_math.neighbours.lanes import (
+    LANES,
+    add_square,
+    clamp,
+    if_over,
+    load,
+    minus,
+    nearly_least,
+    plus,
+    splat,
+    store,
+)
+from anomaly_math.neighbours.metric import MISSING, OTHER, least_squares_from, squares_from
 from anomaly_math.runtime.kernel import Floats, Ints, Singles, step
 
 _ROUNDING = 2.0**-23  # twice float32's relative error
@@ -22,13 +34,21 @@ class Scratch(NamedTuple):
     group_gaps: Floats
     local: Singles  # the point, in the current group's units
     tile_gaps: Singles
+    looked_up: Singles  # a tile's squared distances from a missing category
 
 
 def new_scratch(blocks: Blocks) -> Scratch:
     """Padded, so that no two threads write to one cache line."""
-    groups, singles = len(blocks.zooms) + 16, np.empty(LANES + blocks.points.shape[1] + 32, np.float32)
+    groups, singles = (
+        len(blocks.zooms) + 16,
+        np.empty(2 * LANES + blocks.points.shape[1] + 32, np.float32)[16:-16],
+    )
     return Scratch(
-        np.empty(groups, np.int64), np.empty(groups), singles[LANES + 16 : -16], singles[16 : LANES + 16]
+        np.empty(groups, np.int64),
+        np.empty(groups),
+        singles[2 * LANES :],
+        singles[:LANES],
+        singles[LANES : 2 * LANES],
     )
 
 
@@ -45,12 +65,19 @@ def list_groups(blocks: Blocks, point: Floats, low: int, high: int, visited: int
     gaps, groups, count = scratch.group_gaps, scratch.groups, high - low
     for place in range(count):
         gaps[place], groups[place] = 0.0, low + place
-    for column in range(len(point)):
+    numbers = len(point) - len(blocks.metric)
+    for column in range(numbers):
         least, most, value = blocks.extents[column, 0, low:], blocks.extents[column, 1, low:], point[column]
         for place in range(count):
             below, above = least[place] - value, value - most[place]
             gap = below if below > above else above
             gaps[place] += gap * gap if gap > 0 else 0.0
+    for column in range(numbers, len(point)):
+        least, most, code = blocks.extents[column, 0, low:], blocks.extents[column, 1, low:], point[column]
+        to_any, to_present = least_squares_from(blocks.metric, column - numbers, code)
+        for place in range(count):
+            square = to_present if least[place] > MISSING else to_any
+            gaps[place] += square if (code < least[place]) | (code > most[place]) else 0.0
     if low <= visited < high:
         count -= 1
         gaps[visited - low], groups[visited - low] = gaps[count], groups[count]
@@ -83,13 +110,16 @@ def enter_group(blocks: Blocks, group: int, point: Floats, local: Singles) -> fl
     A float32 distance d there is off by at most that slack plus `relative_error(columns) * d`.
     """
     total, centre, zoom = 0.0, blocks.centres[group], blocks.zooms[group]
-    for column in range(len(point)):
+    numbers = len(point) - len(blocks.metric)
+    for column in range(numbers, len(point)):
+        local[column] = point[column]
+    for column in range(numbers):
         offset = (point[column] - centre[column]) * zoom
         local[column] = offset
         total += offset * offset
     if total < 1e34:
         return 2 * _ROUNDING * math.sqrt(total) + 1e-18
-    for column in range(len(point)):  # too far for float32 to tell the group's rows apart
+    for column in range(numbers):  # too far for float32 to tell the group's rows apart
         local[column] = 0.0
     return np.inf
 
@@ -108,11 +138,18 @@ def squared_limit(distance: float) -> np.float32:
 @step
 def measure_tiles(blocks: Blocks, group: int, local: Singles, gaps: Singles) -> None:
     """The squared gap from the point to each of the group's tiles."""
-    total = splat(0.0)
-    for column in range(len(local)):
+    total, numbers = splat(0.0), len(local) - len(blocks.metric)
+    for column in range(numbers):
         box, value = (group * len(local) + column) * 2 * LANES, splat(local[column])
         closest = clamp(value, load(blocks.boxes, box), load(blocks.boxes, box + LANES))
         total = add_square(total, minus(closest, value))
+    for column in range(numbers, len(local)):
+        box, code = (group * len(local) + column) * 2 * LANES, splat(local[column])
+        low, area = load(blocks.boxes, box), blocks.zooms[group] ** 2
+        to_any, to_present = least_squares_from(blocks.metric, column - numbers, local[column])
+        apart = if_over(low, splat(MISSING), splat(to_present * area), splat(to_any * area))
+        apart = if_over(low, splat(_LARGEST_SINGLE), low, apart)  # an empty box stays infinitely far away
+        total = _add_unless_same(total, clamp(code, low, load(blocks.boxes, box + LANES)), code, apart)
     store(gaps, total)
 
 
@@ -127,9 +164,30 @@ def pop_tile(gaps: Singles, limit: np.float32) -> int:
 
 
 @step
-def squared_distances(blocks: Blocks, tile: int, local: Singles) -> Any:
-    total = splat(0.0)
-    for column in range(len(local)):
+def squared_distances(blocks: Blocks, tile: int, scratch: Scratch) -> Any:
+    local = scratch.local
+    total, numbers = splat(0.0), len(local) - len(blocks.metric)
+    for column in range(numbers):
         values = load(blocks.tiles, (tile * len(local) + column) * LANES)
         total = add_square(total, minus(splat(local[column]), values))
+    for column in range(numbers, len(local)):
+        first, area = (tile * len(local) + column) * LANES, blocks.zooms[tile // LANES] ** 2
+        codes, category = load(blocks.tiles, first), column - numbers
+        if local[column] == MISSING:  # the one code that is not equally far from all levels
+            for lane in range(LANES):
+                code = blocks.tiles[np.uint64(first + lane)]
+                scratch.looked_up[lane] = squares_from(blocks.metric, category, code)[MISSING] * area
+            apart = load(scratch.looked_up, 0)
+        else:
+            to_missing, to_other, to_level = squares_from(blocks.metric, category, local[column])
+            apart = if_over(codes, splat(MISSING), splat(to_other * area), splat(to_missing * area))
+            apart = if_over(codes, splat(OTHER), splat(to_level * area), apart)
+        total = _add_unless_same(total, codes, splat(local[column]), apart)
     return total
+
+
+@step
+def _add_unless_same(total: Any, codes: Any, code: Any, apart: Any) -> Any:
+    """A NaN among the codes stays one."""
+    gaps = add_square(splat(0.0), minus(codes, code))
+    return plus(total, if_over(gaps, splat(0.0), apart, gaps))

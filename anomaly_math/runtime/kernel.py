@@ -32,10 +32,15 @@ def bare_kernel(function: FunctionT) -> FunctionT:
     return kernel(function, _nrt=False)
 
 
-def step(function: FunctionT) -> FunctionT:
+def step(function: FunctionT, inlined: bool = True) -> FunctionT:
     """Compile a function that only kernels call. It allocates nothing, and is inlined."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "forceinline": inlined}
     return cast(FunctionT, numba.njit(function, error_model="numpy", **options))
+
+
+def long_step(function: FunctionT) -> FunctionT:
+    """A step that works long enough to be worth a call, which keeps its caller's loop small."""
+    return step(function, inlined=False)
 
 
 def read_only(array: Floats) -> Floats:

@@ -12,7 +12,7 @@ from coordinator.columns.agreement import Agreement
 from coordinator.sites import Job, Progress
 from coordinator.top.plan import TopPlan
 from protocol.errors import InputError, SiteFailed
-from protocol.limits import MAX_BATCH_CELLS, MAX_MAGNITUDE, MAX_N
+from protocol.limits import MAX_BATCH_CELLS, MAX_N
 from protocol.messages.top import ROW_BITS, Candidates, Measure, Rows
 
 _FEWEST_FOR_WAVES = 256  # for a smaller batch, the further exchanges cost more than they save
@@ -32,10 +32,11 @@ class Standings:
 
     def __init__(self, plan: TopPlan, agreement: Agreement, progress: Progress) -> None:
         self.plan, self._progress = plan, progress
+        self.space = agreement.space
         self.rows = np.array(list(agreement.rows.values()))
-        self.largest_batch = MAX_BATCH_CELLS // max(plan.k, agreement.space.width)
+        self.largest_batch = MAX_BATCH_CELLS // max(plan.k, len(self.space.columns))
         self.keys, self.weights = np.empty(0, np.int64), np.empty(0)
-        self.points = np.empty((0, agreement.space.width))
+        self.points = np.empty((0, len(self.space.columns)))
         self.lower_bound = NO_CUTOFF if plan.threshold is None else Cutoff(float(plan.threshold), -1)
         self.sent = 0
         self.rounds: list[Round] = []
@@ -116,8 +117,7 @@ def weigh_candidates(job: Job, replies: Mapping[str, Rows], standings: Standings
 def _joined(job: Job, replies: Mapping[str, Rows], standings: Standings) -> Candidates:
     parts = [reply.candidates for reply in replies.values()]
     for name, part in zip(replies, parts, strict=True):
-        fits = part.points.shape[1] == standings.points.shape[1]
-        if not (fits and np.abs(part.points).max(initial=0) <= MAX_MAGNITUDE):
+        if not standings.space.holds(part.points):
             raise SiteFailed(f"Site {name} sent rows that are not in the agreed feature space.", [name])
         if not job.one_owner:
             site = job.names.index(name)

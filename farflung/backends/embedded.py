@@ -18,7 +18,7 @@ from site_node.jobs.dispatch import SiteJob, answer
 from site_node.output.labels import label_columns, labels_of
 from site_node.output.whole_files import CannotWrite, replacing
 from site_node.output.worklist import HEADINGS, csv_line
-from site_node.scoring.features import encode_rows
+from site_node.scoring.features import coded_rows
 from site_node.scoring.tally import Scoring, Tallies
 from site_node.tables.read import read_table
 from site_node.tables.table import Table
@@ -98,9 +98,9 @@ class EmbeddedJob(Job):
         whole = SiteJob(sites[0].load, sites[0].min_group)
         whole.keep(sites[0].space)
         ends = np.cumsum([len(site.table) for site in sites])
-        points = np.empty((ends[-1], whole.space.width))
+        points = np.empty((ends[-1], len(whole.space.columns)))
         for site, part in zip(sites, np.split(points, ends[:-1]), strict=True):
-            site.hold(encode_rows(site.table, whole.space, out=part))
+            site.hold(coded_rows(site.table, whole.space, out=part))
         whole.hold(points, np.concatenate([site.keys for site in sites]))
         job = EmbeddedJob({POOLED: whole}, one_owner=True)
         job.traffic = self.traffic

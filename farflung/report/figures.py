@@ -18,6 +18,7 @@ from farflung.report.projection import project, thinned
 from protocol.messages.columns import FeatureSpace
 from protocol.messages.model import SolvingSet
 from site_node.output.filters import cell, counted, figure
+from site_node.scoring.features import expanded
 from site_node.scoring.scorer import FlaggedRow
 
 _MOST_MARKS = 1_000  # of one kind on a map
@@ -36,8 +37,9 @@ class Map:
 def top_map(result: TopResult) -> Map | None:
     listed = {point.tobytes() for point in result.points[:_MOST_MARKS]}
     weighed = thinned(result.candidate_points, _MOST_MARKS)
-    others = Series("Other candidates", weighed[[each.tobytes() not in listed for each in weighed]], "faint")
-    return _map(result.agreement.space, _listed(result.outliers, result.points), [others])
+    space, unlisted = result.agreement.space, weighed[[each.tobytes() not in listed for each in weighed]]
+    others = Series("Other candidates", expanded(unlisted, space), "faint")
+    return _map(space, _listed(result.outliers, expanded(result.points[:_MOST_MARKS], space)), [others])
 
 
 def score_map(result: ScoreResult) -> Map | None:
@@ -120,7 +122,9 @@ def _listed(rows: Sequence[Outlier | FlaggedRow], points: Floats) -> list[Series
 def _backdrop(model: Model) -> Series:
     stored = model.stored
     if isinstance(stored, SolvingSet):
-        return Series("Rows of the solving set", thinned(stored.points, _MOST_MARKS), "faint")
+        return Series(
+            "Rows of the solving set", expanded(thinned(stored.points, _MOST_MARKS), stored.space), "faint"
+        )
     centroids = np.concatenate([member.model.centroids for member in stored.members])
     return Series("Groups of normal rows", thinned(centroids, _MOST_MARKS), "faint")
 

@@ -3,9 +3,11 @@
 import re
 from typing import Annotated, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from protocol.limits import MAX_COLUMNS, MAX_FEATURES, MAX_LEVELS
+from protocol.limits import MAX_COLUMNS, MAX_FEATURES, MAX_LEVELS, MAX_MAGNITUDE
 from protocol.messages.base import Count, CountOrFew, Disclosure, Done, Message, Reply, Request
 
 Look = Literal["id", "counter", "date", "clock", "possible id"]
@@ -132,7 +134,11 @@ class CategoryColumn(Message):
 
 
 class FeatureSpace(Message):
-    """How any site turns a row into a point. Features follow the order of `columns`."""
+    """How any site turns a row into a point. Features follow the order of `columns`.
+
+    A point of `top` is *coded*: the numbers come first, and then a code for each category. That is 0 for a
+    missing cell, 1 for a value that is not named, and 2 onwards for the levels.
+    """
 
     columns: Annotated[tuple[NumberColumn | CategoryColumn, ...], Field(min_length=1, max_length=MAX_COLUMNS)]
 
@@ -145,6 +151,21 @@ class FeatureSpace(Message):
     @property
     def width(self) -> int:
         return sum(column.width for column in self.columns)
+
+    @property
+    def numbers(self) -> list[NumberColumn]:
+        return [column for column in self.columns if column.kind == "number"]
+
+    @property
+    def categories(self) -> list[CategoryColumn]:
+        return [column for column in self.columns if column.kind == "category"]
+
+    def holds(self, points: NDArray[np.float64]) -> bool:
+        """Whether these are coded points of this space."""
+        if points.shape[1] != len(self.columns) or np.abs(points).max(initial=0) > MAX_MAGNITUDE:
+            return False
+        codes, last = points[:, len(self.numbers) :], [column.width for column in self.categories]
+        return bool((codes == np.clip(codes.round(), 0, last)).all())
 
 
 class Adopt(Request[Done]):

@@ -2,7 +2,8 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+import numpy as np
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from protocol.messages.base import Integers, Matrix, Message, Vector
 from protocol.messages.columns import FeatureSpace
@@ -98,9 +99,31 @@ class SolvingSet(Message):
     weights: Vector
     level: Annotated[float, Field(ge=0)]
 
+    @field_validator("points")
+    @classmethod
+    def _coded(cls, points: Matrix, info: ValidationInfo) -> Matrix:
+        """Files of format 1 hold each category spread over its features."""
+        space = info.data.get("space")
+        if not space or not len(space.columns) < points.shape[1] == space.width:
+            return points
+        numbers, codes = [], []
+        ends = np.cumsum([column.width for column in space.columns])
+        for column, part in zip(space.columns, np.split(points, ends[:-1], axis=1), strict=True):
+            if column.kind == "number":
+                numbers.append(part[:, 0])
+            else:
+                codes.append(
+                    np.select([part[:, -1] > 0, part.max(axis=1) == 1], [1.0, 2 + part.argmax(axis=1)])
+                )
+        return np.column_stack(numbers + codes)
+
     @model_validator(mode="after")
     def _fits_the_space(self) -> Self:
-        if self.points.shape != (len(self.weights), self.space.width) or (self.weights < 0).any():
+        if (
+            len(self.points) != len(self.weights)
+            or not self.space.holds(self.points)
+            or (self.weights < 0).any()
+        ):
             raise ValueError("the points do not match their weights or the feature space")
         if len(self.points) < self.definition.k:
             raise ValueError("a solving set needs at least k members")

@@ -6,10 +6,15 @@ from anomaly_math.columns.moments import column_moments
 from anomaly_math.columns.scaling import scale_into
 from anomaly_math.neighbours.blocks import build_blocks
 from anomaly_math.neighbours.bounds import Bounds
+from anomaly_math.neighbours.contrast import contrast
+from anomaly_math.neighbours.metric import new_metric
 
 
 def warm_up() -> None:
     numbers, points = np.arange(64.0)[:, None] ** 2, np.empty((64, 1))
     column_moments(numbers)
     scale_into(points, numbers, np.zeros((1, 2), np.int64), np.ones((1, 3)))
-    Bounds(build_blocks(points), np.arange(64), k=1, weight="sum", own_rows=True).offer(1, seed=0)
+    Bounds(build_blocks(points, new_metric()), np.arange(64), k=1, weight="sum", own_rows=True).offer(
+        1, seed=0
+    )
+    contrast(new_metric(), points, points, np.zeros((64, 1), np.int64))

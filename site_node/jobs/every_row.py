@@ -11,6 +11,7 @@ from protocol.messages.base import Done
 from protocol.messages.top import Candidates, NextRows, Rows, Shortlist
 from site_node.jobs.state import SiteJob, answer
 from site_node.jobs.top import check_batch
+from site_node.scoring.features import expanded
 
 
 @dataclass
@@ -27,7 +28,8 @@ def shortlist(request: Shortlist, job: SiteJob) -> Done:
                 f"--method cell works in up to {MAX_DIMENSIONS} dimensions, and this table has "
                 f"{job.space.width}. Use the default method, which gives the same answer."
             )
-        rows = rows[np.isin(rows, uncleared_rows(job.points, request.definition.k, request.cell_radius))]
+        features = expanded(job.points, job.space)
+        rows = rows[np.isin(rows, uncleared_rows(features, request.definition.k, request.cell_radius))]
     job.keep(Waiting(rows))
     return Done()
 

@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from anomaly_math.neighbours.contrast import contrast
 from anomaly_math.neighbours.lists import new_lists, tighten, tighten_by_all_pairs, weigh
+from anomaly_math.neighbours.metric import FIRST_LEVEL, MISSING
 from anomaly_math.runtime.kernel import Floats, Ints
 from protocol.errors import ProtocolError
-from protocol.messages.columns import FeatureSpace
+from protocol.messages.columns import CategoryColumn
 from protocol.messages.top import Definition, Explain, Explanation, Explanations
 from site_node.jobs.state import SiteJob, answer
-from site_node.scoring.features import typical_point
-from site_node.scoring.reasons import reasons_for
+from site_node.scoring.features import blank_point, coordinates
+from site_node.scoring.reasons import reasons_by_column
 
 _BATCH_CELLS = 1 << 19
 _FEWEST_FOR_INDEX = 16  # for fewer rows, comparing all pairs is quicker than building the index
@@ -21,7 +23,7 @@ def explain(request: Explain, job: SiteJob) -> Explanations:
     if (rows >= len(job.table)).any():
         raise ProtocolError("asked about a row that this site does not have")
     neighbours = min(max(request.definition.k, job.min_group), len(job.table) + 1)
-    size = max(_BATCH_CELLS // (neighbours * job.space.width), 1)
+    size = max(_BATCH_CELLS // max(neighbours, job.space.width), 1)
     if len(rows) >= _FEWEST_FOR_INDEX:
         job.index()  # one index then serves all the batches
     batches = (
@@ -36,7 +38,7 @@ def nearest_rows(job: SiteJob, points: Floats, count: int, skip: Ints) -> tuple[
     if len(points) >= _FEWEST_FOR_INDEX or job.has_index:
         tighten(job.index(), points, lists, skip=skip, rows=neighbours)
     else:
-        tighten_by_all_pairs(job.points, points, lists, skip=skip, rows=neighbours)
+        tighten_by_all_pairs(job.points, job.metric, points, lists, skip=skip, rows=neighbours)
     return lists, neighbours
 
 
@@ -45,10 +47,7 @@ def _explain(job: SiteJob, rows: Ints, definition: Definition) -> list[Explanati
     points, others = job.points[rows], len(job.points) - 1
     count = max(min(max(definition.k, job.min_group), others), 1)
     lists, neighbours = nearest_rows(job, points, count, skip=rows)
-    around = job.points[neighbours] if others >= job.min_group else typical_point(job.space)[None, None]
-    differences = around - points[:, None]
-    usual = _usual(job.space, points, around[:, 0] + (around - around[:, :1]).mean(axis=1))
-    reasons = reasons_for(job.table, job.space, rows, points, usual, _parts_of_distance(differences))
+    reasons = reasons_by_column(job.table, job.space, rows, *_contrasted(job, points, neighbours), "similar")
     weights = weigh(lists[:, : definition.k], definition.weight).tolist()
     return [
         Explanation(
@@ -62,19 +61,28 @@ def _explain(job: SiteJob, rows: Ints, definition: Definition) -> list[Explanati
     ]
 
 
-def _usual(space: FeatureSpace, points: Floats, nearby: Floats) -> Floats:
-    """The neighbours of an extreme number are extreme too, so there the mean over all sites says more."""
-    numbers = np.concatenate([[column.kind == "number"] * column.width for column in space.columns])
-    overall = typical_point(space)
-    return np.where(numbers & (np.abs(points - overall) > np.abs(points - nearby)), overall, nearby)
+def _contrasted(job: SiteJob, points: Floats, neighbours: Ints) -> tuple[Floats, Floats]:
+    """What is usual around each point in each column, and that column's part of its distances."""
+    space, others, overall = job.space, job.points, blank_point(job.space)
+    if len(others) <= job.min_group:
+        others, neighbours = overall[None], np.zeros((len(points), 1), np.int64)
+    nearby, parts = contrast(job.metric, points, others, neighbours)
+    numbers, overall = points[:, : nearby.shape[1]], overall[: nearby.shape[1]]
+    # The neighbours of an extreme number are extreme too, so there the mean over all sites says more.
+    means = np.where(np.abs(numbers - overall) > np.abs(numbers - nearby), overall, nearby)
+    with np.errstate(over="ignore"):
+        usual = [means * [each.scale for each in space.numbers] + [each.centre for each in space.numbers]]
+    for place, column in enumerate(space.categories, start=nearby.shape[1]):
+        usual.append(_commonest(others[neighbours, place].astype(np.int64), column)[:, None])
+    places = coordinates(space)
+    return np.hstack(usual)[:, places], parts[:, places]
 
 
-def _parts_of_distance(differences: Floats) -> Floats:
-    """Splits each row's sum of distances among the features, in proportion to their squares.
-
-    `differences` is (rows, neighbours, features).
-    """
-    squares = (differences / np.maximum(np.abs(differences).max(axis=(1, 2), keepdims=True), 1e-300)) ** 2
-    lengths = np.sqrt(np.maximum(squares.sum(axis=2), 1e-300))
-    parts: Floats = np.einsum("rnf,rn->rf", squares, 1 / lengths)
-    return parts
+def _commonest(codes: Ints, column: CategoryColumn) -> Floats:
+    """The commonest level in each row of codes, or -1. A missing cell counts for each level by its share."""
+    size = FIRST_LEVEL + len(column.levels)
+    cells = codes + size * np.arange(len(codes))[:, None]
+    counts = np.bincount(cells.ravel(), minlength=size * len(codes)).reshape(-1, size)
+    votes = counts[:, FIRST_LEVEL:] + counts[:, [MISSING]] * np.array(column.shares)
+    commonest: Floats = np.pad(votes, ((0, 0), (1, 0))).argmax(axis=1) - 1.0
+    return commonest

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly_math.neighbours.blocks import Blocks, build_blocks
+from anomaly_math.neighbours.metric import Metric
 from protocol.errors import ProtocolError
 from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.base import Reply, Request
 from protocol.messages.columns import FeatureSpace, TableOptions
 from protocol.messages.top import ROW_BITS
-from site_node.scoring.features import encode_rows
+from site_node.scoring.features import coded_rows, metric_of
 from site_node.tables.table import Table
 
 StateT = TypeVar("StateT")
@@ -59,7 +60,11 @@ class SiteJob:
 
     @cached_property
     def points(self) -> NDArray[np.float64]:
-        return encode_rows(self.table, self.space)
+        return coded_rows(self.table, self.space)
+
+    @cached_property
+    def metric(self) -> Metric:
+        return metric_of(self.space)
 
     @cached_property
     def keys(self) -> NDArray[np.int64]:
@@ -69,7 +74,7 @@ class SiteJob:
 
     def index(self) -> Blocks:
         """Built on the first call, and then kept with the rows."""
-        self._index = self._index or build_blocks(self.points)
+        self._index = self._index or build_blocks(self.points, self.metric)
         return self._index
 
     @property

@@ -9,7 +9,7 @@ from anomaly_math.neighbours.lists import new_lists, tighten, tighten_by_all_pai
 from anomaly_math.neighbours.ranking import Cutoff
 from anomaly_math.runtime.kernel import Ints
 from protocol.errors import ProtocolError
-from protocol.limits import MAX_BATCH_CELLS, MAX_MAGNITUDE
+from protocol.limits import MAX_BATCH_CELLS
 from protocol.messages.base import Done, few_if_small
 from protocol.messages.top import Candidates, Fetch, Measure, Nearest, Offer, Offers, Rows, StartSearch
 from site_node.jobs.state import SiteJob, answer
@@ -35,7 +35,7 @@ def offer(request: Offer, job: SiteJob) -> Offers:
     search = _resumed(job)
     bounds = search.bounds
     check_batch(job, request.count, bounds.k)
-    points = np.empty((0, job.space.width))
+    points = np.empty((0, len(job.space.columns)))
     if request.candidates:
         _check_candidates(job, request.candidates, bounds.k)
         points = request.candidates.points
@@ -67,7 +67,7 @@ def measure(request: Measure, job: SiteJob) -> Nearest:
     if request.indexed:
         job.pairs += tighten(job.index(), candidates.points, lists, skip=themselves)[1]
     else:
-        job.pairs += tighten_by_all_pairs(job.points, candidates.points, lists, skip=themselves)
+        job.pairs += tighten_by_all_pairs(job.points, job.metric, candidates.points, lists, skip=themselves)
     nearer = lists < candidates.reaches[:, None]
     return Nearest(counts=nearer.sum(axis=1), distances=lists[nearer])
 
@@ -79,16 +79,13 @@ def _resumed(job: SiteJob) -> Search:
 
 
 def check_batch(job: SiteJob, rows: int, k: int) -> None:
-    if rows * max(k, job.space.width) > MAX_BATCH_CELLS:
+    if rows * max(k, len(job.space.columns)) > MAX_BATCH_CELLS:
         raise ProtocolError("the batch is larger than the protocol allows")
 
 
 def _check_candidates(job: SiteJob, candidates: Candidates, k: int) -> None:
     check_batch(job, len(candidates.keys), k)
-    if (
-        candidates.points.shape[1] != job.space.width
-        or np.abs(candidates.points).max(initial=0) > MAX_MAGNITUDE
-    ):
+    if not job.space.holds(candidates.points):
         raise ProtocolError("the candidates are not points of the agreed feature space")
 
 

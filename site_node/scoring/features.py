@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
 from anomaly_math.columns.scaling import scale_into
+from anomaly_math.neighbours.metric import FIRST_LEVEL, MISSING, OTHER, Metric, new_metric
 from anomaly_math.runtime.kernel import Floats, Ints
 from protocol.errors import InputError
 from protocol.listing import some_of
@@ -42,21 +44,47 @@ def missing_cells(table: Table, space: FeatureSpace) -> Counter[str]:
     return +gaps
 
 
-def encode_rows(table: Table, space: FeatureSpace, out: Floats | None = None) -> Floats:
-    points = np.empty((len(table), space.width)) if out is None else out
+def coded_rows(table: Table, space: FeatureSpace, out: Floats | None = None) -> Floats:
+    """The points of `top`: a coordinate for each number, then a code for each category."""
+    points = np.empty((len(table), len(space.columns))) if out is None else out
     if not len(table) and not table.names:
         return points
-    routes, terms = [], []
-    places = iter(number_places(table, space))
-    for column, name, features in layout(table, space):
-        if isinstance(column, CategoryColumn):
-            _encode_category(category_codes(table, name, column), column, points[:, features])
-        elif len(table):
-            routes.append((next(places), features.start))
-            terms.append((column.mean, column.centre, column.scale))
-    if routes:
+    routes = list(zip(number_places(table, space), count()))
+    if routes and len(table):
+        terms = [(column.mean, column.centre, column.scale) for column in space.numbers]
         scale_into(points, table.numbers, np.array(routes), np.array(terms))
+    named = [(column, name) for column, name, _ in layout(table, space) if column.kind == "category"]
+    for place, (column, name) in enumerate(named, start=len(space.numbers)):
+        codes = np.append(FIRST_LEVEL + np.arange(len(column.levels)), [OTHER, MISSING])
+        points[:, place] = codes[category_codes(table, name, column)]
     return points
+
+
+def metric_of(space: FeatureSpace) -> Metric:
+    return new_metric([(column.shares, column.rare) for column in space.categories])
+
+
+def coordinates(space: FeatureSpace) -> Ints:
+    """Where each column of the space is in a coded point."""
+    return np.argsort(np.argsort([column.kind == "category" for column in space.columns], kind="stable"))
+
+
+def expanded(points: Floats, space: FeatureSpace) -> Floats:
+    """Coded points with each category spread over its features, so that their distances are Euclidean."""
+    if not space.categories:
+        return points
+    features, start = np.zeros((len(points), space.width)), 0
+    for column, place in zip(space.columns, coordinates(space), strict=True):
+        if column.kind == "category":
+            _spread(points[:, place].astype(np.int64), column, features[:, start : start + column.width])
+        else:
+            features[:, start] = points[:, place]
+        start += column.width
+    return features
+
+
+def encode_rows(table: Table, space: FeatureSpace) -> Floats:
+    return expanded(coded_rows(table, space), space)
 
 
 def number_places(table: Table, space: FeatureSpace) -> list[int]:
@@ -76,13 +104,16 @@ def category_codes(table: Table, name: str, column: CategoryColumn) -> Ints:
     return codes[text.codes]
 
 
+def blank_point(space: FeatureSpace) -> Floats:
+    """The coded point of a row whose cells are all missing, which is the mean over all sites."""
+    means = [(column.mean - column.centre) / column.scale for column in space.numbers]
+    return np.array(means + [MISSING] * len(space.categories), float)
+
+
 def typical_point(space: FeatureSpace) -> Floats:
-    """The mean over all sites."""
-    parts = [
-        [(column.mean - column.centre) / column.scale] if column.kind == "number" else [*column.shares, 0.0]
-        for column in space.columns
-    ]
-    return np.concatenate(parts)
+    """The mean over all sites, as features."""
+    point: Floats = expanded(blank_point(space)[None], space)[0]
+    return point
 
 
 def _text(table: Table, name: str) -> Text:
@@ -93,10 +124,11 @@ def _text(table: Table, name: str) -> Text:
     raise _wrong_kind(table, name, "numbers", "categories")
 
 
-def _encode_category(codes: Ints, column: CategoryColumn, features: Floats) -> None:
-    features[:] = 0
-    features[np.arange(len(features)), codes] = np.where(codes == len(column.levels), column.rare, 1)
-    features[codes < 0] = [*column.shares, 0]
+def _spread(codes: Ints, column: CategoryColumn, features: Floats) -> None:
+    named = np.flatnonzero(codes >= FIRST_LEVEL)
+    features[named, codes[named] - FIRST_LEVEL] = 1
+    features[codes == OTHER, -1] = column.rare
+    features[codes == MISSING, :-1] = column.shares
 
 
 def _wrong_kind(table: Table, name: str, found: str, wanted: str) -> InputError:

@@ -1,7 +1,8 @@
 """Scores a table's rows by either kind of model, and explains the flagged ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -14,7 +15,7 @@ from anomaly_math.scoring.rules import Fenced, Neighbours, Rule, Vote
 from anomaly_math.scoring.solving_set import AgainstSolvingSet
 from protocol.messages.columns import FeatureSpace, Reason
 from protocol.messages.model import FederatedModel, SolvingSet
-from site_node.scoring.features import encode_rows, typical_point
+from site_node.scoring.features import coded_rows, encode_rows, expanded, metric_of, typical_point
 from site_node.scoring.reasons import reasons_for
 from site_node.tables.sampling import take_rows
 from site_node.tables.table import Table
@@ -44,11 +45,12 @@ class FlaggedRow:
 class Scorer:
     def __init__(self, model: FederatedModel | SolvingSet) -> None:
         self.space, self.level, self.rule = model.space, max(model.level, 1e-300), rule_of(model)
+        self.encode = coded_rows if isinstance(model, SolvingSet) else encode_rows
 
     def scores(self, table: Table, site: str | None = None) -> Floats:
         """Finite, and above 1 for a flagged row."""
         scores = np.empty(len(table))
-        for rows, points in point_blocks(table, self.space):
+        for rows, points in point_blocks(table, self.space, self.encode):
             with np.errstate(over="ignore"):
                 scores[rows] = np.minimum(self.rule.scores(points, self.level), _HIGHEST_SCORE)
         return scores
@@ -66,22 +68,26 @@ class Scorer:
                 yield FlaggedRow(site, numbers[row], id_, float(scores[row]), reasons, point)
 
     def _explain(self, table: Table, rows: Ints) -> tuple[Floats, list[tuple[Reason, ...]]]:
-        points = encode_rows(take_rows(table, rows), self.space)
-        return points, reasons_for(table, self.space, rows, points, *self.rule.explain(points))
+        some = take_rows(table, rows)
+        points, explained = encode_rows(some, self.space), self.rule.explain(self.encode(some, self.space))
+        return points, reasons_for(table, self.space, rows, points, *explained)
 
 
-def point_blocks(table: Table, space: FeatureSpace) -> Iterator[tuple[slice, Floats]]:
+def point_blocks(
+    table: Table, space: FeatureSpace, encode: Callable[[Table, FeatureSpace], Floats] = encode_rows
+) -> Iterator[tuple[slice, Floats]]:
     """The table's points, a bounded block at a time. An empty table has its columns checked too."""
     size = max(_BLOCK_CELLS // space.width, 1)
     for start in range(0, max(len(table), 1), size):
         rows = slice(start, start + size)
-        yield rows, encode_rows(take_rows(table, rows), space)
+        yield rows, encode(take_rows(table, rows), space)
 
 
 def rule_of(model: FederatedModel | SolvingSet) -> Rule:
     model = model.model_copy(deep=True)  # kernels would be compiled again for read-only arrays
     if isinstance(model, SolvingSet):
-        return AgainstSolvingSet(model.points, model.weights, model.definition.k, model.definition.weight)
+        k, weight, expand = model.definition.k, model.definition.weight, partial(expanded, space=model.space)
+        return AgainstSolvingSet(model.points, model.weights, k, weight, metric_of(model.space), expand)
     rule, columns = _combined(model), model.space.columns
     firsts = accumulate((column.width for column in columns), initial=0)
     categories = [

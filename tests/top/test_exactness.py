@@ -189,3 +189,13 @@ def test_a_round_limit_marks_the_answer_inexact():
 def test_bad_arguments_get_a_clear_error(arguments, message):
     with pytest.raises(farflung.InputError, match=message):
         farflung.top(list(np.random.default_rng(0).random((2, 6, 5))), **arguments)
+
+
+@pytest.mark.parametrize(
+    "method, pool", [("solving-set", True), ("solving-set", False), ("nested-loop", True)]
+)
+@pytest.mark.parametrize("shape", ["ties", "duplicates", "normal", "far clusters"])
+def test_long_neighbour_lists_match_brute_force(shape, method, pool):
+    parts = np.split(SHAPES[shape](np.random.default_rng(6), (900, 3)), 3)
+    result = farflung.top(embedded(parts, pool), 100, 500, method=method, scale="none")
+    oracle.assert_same_top(result, oracle.ranking(parts, 500), 100, exact_ties=shape == "ties")

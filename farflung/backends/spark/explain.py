@@ -13,16 +13,16 @@ from protocol.limits import MAX_BATCH_CELLS
 from protocol.messages.columns import FeatureSpace
 from protocol.messages.top import Explain, Explanation, Explanations
 from site_node.jobs import explain as site_half
-from site_node.scoring.features import encode_rows
+from site_node.scoring.features import coded_rows
 
 
 def explain(request: Explain, site: SpreadTable, space: FeatureSpace, min_group: int) -> Explanations:
     count = max(request.definition.k, min_group) + 1  # a row finds itself too
-    size = max(MAX_BATCH_CELLS // (count * max(space.width, len(site.columns.names))), 1)
+    size = max(MAX_BATCH_CELLS // (count * len(site.columns.names)), 1)
 
     def batch(rows: tuple[int, ...]) -> Iterator[Explanation]:
         outliers = site.gather(np.unique(rows))
-        nearest = partial(_nearest, encode_rows(outliers.table, space), count, space)
+        nearest = partial(_nearest, coded_rows(outliers.table, space), count, space)
         around = site.parts.map(nearest).treeReduce(lambda one, other: nearest(union([one, other])))
         small = union([outliers, around])
         places = tuple(np.searchsorted(small.rows, rows).tolist())

@@ -19,7 +19,9 @@ from coordinator.top.candidates import Standings
 from farflung.backends.spark.regions import KeyedPoints, RegionJob
 from protocol.errors import InputError
 from protocol.limits import MAX_BATCH_CELLS, MAX_N
+from protocol.messages.columns import FeatureSpace
 from protocol.messages.top import Weight
+from site_node.scoring.features import metric_of
 
 MAX_BUCKETS = 1_000
 
@@ -43,13 +45,13 @@ def nested_loop(buckets: int | None) -> Callable[[Job, Standings], bool]:
 
 def _search(buckets: int | None, job: Job, standings: Standings) -> bool:
     assert isinstance(job, RegionJob)
-    plan, width, cores = standings.plan, job.space.width, job.blocks.context.defaultParallelism
+    plan, width, cores = standings.plan, len(job.space.columns), job.blocks.context.defaultParallelism
     to_fit = -(-job.rows * max(plan.k, width) // MAX_BATCH_CELLS)
     buckets = buckets or min(max(to_fit, math.isqrt(cores - 1) + 1), MAX_BUCKETS)
     # The reducers' load stays even, and a small table does not pay for a task a pair.
     tasks = min(buckets**2, max(cores, buckets * to_fit))
     pairs = job.blocks.flatMap(partial(_to_pairs, buckets)).groupByKey(tasks)
-    lists = pairs.flatMap(partial(_measure, buckets, plan.k, width))
+    lists = pairs.flatMap(partial(_measure, buckets, plan.k, job.space))
     weighed = lists.reduceByKey(_merged, min(buckets, tasks)).values()
     leaders = partial(_leaders, int(plan.n or MAX_N + 1), standings.lower_bound)
     found = weighed.map(partial(_weighed, plan.weight)).map(leaders)
@@ -68,16 +70,16 @@ def _to_pairs(buckets: int, block: KeyedPoints) -> Iterator[tuple[int, tuple[int
 
 
 def _measure(
-    buckets: int, k: int, width: int, pair: tuple[int, Iterable[tuple[int, KeyedPoints]]]
+    buckets: int, k: int, space: FeatureSpace, pair: tuple[int, Iterable[tuple[int, KeyedPoints]]]
 ) -> Iterator[tuple[int, _Neighbours]]:
     (source, target), blocks = divmod(pair[0], buckets), list(pair[1])
     sources, targets = (
-        KeyedPoints.of((block for bucket, block in blocks if bucket == side), width)
+        KeyedPoints.of((block for bucket, block in blocks if bucket == side), len(space.columns))
         for side in (source, target)
     )
     if count := len(sources.keys):
         lists, themselves = new_lists(count, k), np.arange(count) if source == target else np.full(count, -1)
-        tighten_by_all_pairs(targets.points, sources.points, lists, skip=themselves)
+        tighten_by_all_pairs(targets.points, metric_of(space), sources.points, lists, skip=themselves)
         yield source, _Neighbours(lists, sources if source == target else None)
 
 

@@ -63,7 +63,7 @@ class RegionJob(SparkJob):
     def __init__(self, blocks: Any, rows: int, space: FeatureSpace, cached: list[Any]) -> None:
         super().__init__()
         self.blocks, self.rows, self.space, self.cached = blocks, rows, space, cached
-        to_fit = -(-rows * (space.width + 3) // REGION_CELLS)
+        to_fit = -(-rows * (len(space.columns) + 3) // REGION_CELLS)
         count = max(to_fit, min(blocks.context.defaultParallelism, rows // _FEWEST_ROWS))
         self.names = [f"region {number + 1}" for number in range(count)]
 
@@ -73,7 +73,7 @@ class RegionJob(SparkJob):
 
     @cached_property
     def _tasks(self) -> SiteTasks:
-        count, width = len(self.names), self.space.width
+        count, width = len(self.names), len(self.space.columns)
         share = min(_SAMPLE_A_REGION * count, _SAMPLE_CELLS // width) / self.rows
         sample = KeyedPoints.of(
             self.blocks.map(partial(_sample, share)).collect() if count > 1 else [], width
@@ -110,6 +110,6 @@ def _divided(cut: _Cut | int, block: KeyedPoints) -> Iterator[tuple[int, KeyedPo
 
 def _region(space: FeatureSpace, number: int, blocks: Iterable[Any]) -> Iterator[tuple[int, SiteJob]]:
     job = job_of(Table("region", (), (), np.empty((0, 0))), space)
-    job.hold(**KeyedPoints.of((block for _, block in blocks), space.width)._asdict())
+    job.hold(**KeyedPoints.of((block for _, block in blocks), len(space.columns))._asdict())
     job.index()
     yield number, job

@@ -27,7 +27,7 @@ from protocol.messages.columns import Adopt, Describe, FeatureSpace, TableOption
 from protocol.messages.top import ROW_BITS, Explain
 from site_node.output.whole_files import CannotWrite
 from site_node.output.worklist import HEADINGS, csv_line
-from site_node.scoring.features import encode_rows, layout
+from site_node.scoring.features import coded_rows, layout
 from site_node.scoring.tally import Scoring, Tallies
 from site_node.tables.read import read_chunks, source_name
 from site_node.tables.table import Table
@@ -155,4 +155,4 @@ def _with_header(blocks: Iterable[str]) -> Iterable[str]:
 
 
 def _block(site: int, space: FeatureSpace, part: Part) -> KeyedPoints:
-    return KeyedPoints(part.rows + (site << ROW_BITS), encode_rows(part.table, space))
+    return KeyedPoints(part.rows + (site << ROW_BITS), coded_rows(part.table, space))
