@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from coordinator.columns.roles import ColumnRole, Scale, decide_roles
@@ -27,6 +27,7 @@ class Agreement:
     rows: dict[str, int]  # by site; may be FEW
     roles: list[ColumnRole]
     notes: list[str]  # what the user should check
+    empty: list[str] = field(default_factory=list)  # "pulse at west", for a column with no value there
 
     @property
     def id(self) -> str | None:
@@ -38,6 +39,13 @@ class Agreement:
         labels = [f"{role.name} ({role.note})" for role in self.roles if role.role == "label"]
         left_out = [f"Not measured: {some_of(labels)}."] if labels else []
         return left_out + self.notes
+
+    def missing_cells(self) -> str:
+        """One line, however wide the table."""
+        gaps = [role for role in self.roles if role.missing or role.more_missing]
+        counts = [f"{role.name} ({role.missing_text})" for role in sorted(gaps, key=lambda r: -r.missing)]
+        parts = ("Wholly empty", self.empty), ("Missing cells, the most first", counts)
+        return " ".join(f"{title}: {some_of(items, 3)}." for title, items in parts if items)
 
 
 def agree(job: Job, purpose: Literal["top", "fit"], options: TableOptions, scale: Scale) -> Agreement:
@@ -62,7 +70,9 @@ def agree(job: Job, purpose: Literal["top", "fit"], options: TableOptions, scale
         warnings.warn(advice, Advice, stacklevel=1)
     if purpose == "top":  # a model has notes of its own on absent sites
         notes += [f"Site {name} has no rows." for name, count in rows.items() if not count]
-    return Agreement(space, rows, roles, notes)
+    columns = (pair for by_site in summaries.values() for pair in by_site.items())
+    empty = [f"{column.name} at {site}" for site, column in columns if column.kind == "empty"]
+    return Agreement(space, rows, roles, notes, empty)
 
 
 def _match_columns(descriptions: dict[str, Description]) -> dict[str, dict[str, ColumnSummary]]:

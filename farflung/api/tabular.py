@@ -1,6 +1,5 @@
 """What every result can do as a table: show in a notebook, become a data frame, be saved as CSV."""
 
-import csv
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -8,9 +7,9 @@ from html import escape
 from typing import Any, ClassVar
 
 from protocol.errors import InputError
-from site_node.output.csv_cells import csv_cell
 from site_node.output.whole_files import replacing
 from site_node.output.wording import shown
+from site_node.output.worklist import csv_line
 
 _ROWS_IN_NOTEBOOK = 50
 
@@ -41,9 +40,8 @@ class Tabular(ABC):
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         records = self.records()
         with replacing(path) as file:
-            writer = csv.writer(file)
-            writer.writerow(self._header(records))
-            writer.writerows(map(csv_cell, record.values()) for record in records)
+            file.write(csv_line(self._header(records)))
+            file.writelines(csv_line(record.values()) for record in records)
 
     def _header(self, records: list[dict[str, Any]]) -> list[str]:
         return list(records[0] if records else self.fields)

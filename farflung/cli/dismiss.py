@@ -35,8 +35,9 @@ def dismiss(
         raise InputError("Name the rows that were checked: give their ids, or --from FILE.")
     settings = read_site(site_file(site))
     lines = [*map(Line, ids or ()), *(read_lines(file, settings.id) if file else ())]
-    if others := {line.site for line in lines} - {None, settings.name}:
-        raise InputError(f"{file} lists rows of site {others.pop()}, and this is {settings.name}.")
+    if (sites := {line.site for line in lines if line.site}) and settings.name not in sites:
+        raise InputError(f"{file} lists rows of site {min(sites)}, and this is {settings.name}.")
+    lines = [line for line in lines if line.site in (None, settings.name)]
     if not (memory_file := settings.worklists / MEMORY_FILE).exists():
         raise InputError(
             f"{settings.name} has listed no rows yet. They can be dismissed after the next `score`."

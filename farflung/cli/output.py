@@ -53,9 +53,7 @@ def print_agreement(agreement: "Agreement") -> None:
     for kind, title in (titles | {"id": "Id", "ignored": "Ignored"}).items():
         roles = [role for role in agreement.roles if role.role == kind]
         _note_list(title, [f"{role.name} ({role.note})" if role.note else role.name for role in roles])
-    gaps = [role for role in agreement.roles if role.missing or role.more_missing]
-    _note_list("Missing cells, given the mean", [f"{role.name} ({role.missing_text})" for role in gaps])
-    for advice in agreement.notes:
+    for advice in filter(None, [agreement.missing_cells(), *agreement.notes]):
         note(advice)
 
 

@@ -105,6 +105,8 @@ def top(
 def print_top(result: "TopResult") -> None:
     print(result.caption())
     print_table(result.records())
+    if result.exact:
+        note("Exact: comparing every row with every other, in one table, would give this same list.")
     if not result.one_owner:
         sent = f"{result.rows_disclosed:,} rows and {result.bytes_sent:,} bytes"
         print(f"{sent} left the sites, in {result.rounds} round{'s' * (result.rounds != 1)}.")

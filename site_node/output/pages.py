@@ -11,7 +11,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from site_node.output.filters import FILTERS
 from site_node.output.wording import BASIS_WORDS
-from site_node.output.worklist import csv_line, label_headings, list_records
+from site_node.output.worklist import csv_line, download_records, label_headings
 
 MOST_ROWS = 1_000  # of a worklist; a browser sorts that many at once
 
@@ -31,7 +31,7 @@ def environment(package: str, **names: Any) -> Environment:
         most_rows=MOST_ROWS,
         basis_words=BASIS_WORDS,
         label_headings=label_headings,
-        list_records=list_records,
+        download_records=download_records,
         rows_by_site=rows_by_site,
         style=_inline("report.css"),
         script=_inline("report.js"),

@@ -9,14 +9,14 @@ from typing import Any
 from pydantic_core import to_json
 
 from anomaly_math.runtime.kernel import Floats
-from site_node.output.csv_cells import csv_cell
+from site_node.output.csv_cells import csv_cell, spreadsheet_id
 from site_node.output.wording import reasons_text
 from site_node.scoring.scorer import FlaggedRow
 from site_node.tables.table import Table
 
 HEADINGS = ("site", "row", "id", "score", "flagged", "reasons")
 
-_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+_NEEDS_QUOTES = re.compile(r'[,"\r\n\t]')
 
 
 def label_headings(rows: Sequence[Any]) -> list[str]:
@@ -33,6 +33,10 @@ def list_records(rows: Sequence[Any]) -> list[dict[str, Any]]:
         | row.labels
         for row in rows
     ]
+
+
+def download_records(rows: Sequence[Any]) -> list[dict[str, Any]]:
+    return [record | {"id": spreadsheet_id(record["id"])} for record in list_records(rows)]
 
 
 def csv_line(cells: Iterable[Any]) -> str:

@@ -23,19 +23,20 @@ _WAIT = 120  # seconds, for whoever is using the file
 _TABLES = (
     "CREATE TABLE layouts (layout INTEGER PRIMARY KEY, columns TEXT NOT NULL UNIQUE)",
     """CREATE TABLE entries (
-        entry INTEGER PRIMARY KEY, id TEXT, layout INTEGER NOT NULL REFERENCES layouts, cells BLOB NOT NULL,
-        first_seen TEXT NOT NULL, new_in TEXT NOT NULL, dismissed INTEGER NOT NULL, row INTEGER, reasons TEXT
+        entry INTEGER PRIMARY KEY, id TEXT, dates TEXT NOT NULL, layout INTEGER NOT NULL REFERENCES layouts,
+        cells BLOB NOT NULL, first_seen TEXT NOT NULL, new_in TEXT NOT NULL, dismissed INTEGER NOT NULL,
+        row INTEGER, reasons TEXT
     )""",
-    "CREATE INDEX by_id ON entries (id, row)",
 )
 
 
 @dataclass
 class Entry:
-    """A row that has been listed. `row` and `reasons` are as in the latest list, if it is flagged there."""
+    """A row that has been listed. `reasons` are its latest, and `row` is its place if it is still flagged."""
 
     entry: int | None
     id: str | None
+    dates: str
     layout: int
     cells: bytes
     first_seen: str
@@ -54,22 +55,26 @@ class Memory:
         run_sql, columns = self._database.execute, json.dumps(prints.columns)
         run_sql("INSERT OR IGNORE INTO layouts (columns) VALUES (?)", [columns])
         (layout,) = run_sql("SELECT layout FROM layouts WHERE columns = ?", [columns]).fetchone()
-        known = [Entry(*each) for each in run_sql("SELECT * FROM entries ORDER BY entry")]
+        known = self._entries()
         unchanged = self._unchanged(known, prints)
-        by_id = {each.id: each for each in known}
+        # An edited row is the same row, but the same patient on another day is not.
+        edited = {(each.id, each.dates): each for each in known}
         entries = []
-        for at, id_ in enumerate(prints.ids):
-            entry = unchanged.get(at) or (by_id.get(id_) if prints.named[at] else None)
-            entry = entry or Entry(None, id_, layout, b"", today, run)
+        for at, (id_, dates) in enumerate(zip(prints.ids, prints.dates, strict=True)):
+            entry = unchanged.get(at) or (edited.get((id_, dates)) if prints.named[at] else None)
+            entry = entry or Entry(None, id_, dates, layout, b"", today, run)
             if entry.dismissed and at not in unchanged:
                 entry.dismissed, entry.new_in = False, run
-            entry.layout, entry.cells = layout, prints.cells[at].tobytes()
+            entry.dates, entry.layout, entry.cells = dates, layout, prints.cells[at].tobytes()
             entry.row, entry.reasons = prints.rows[at], reasons[at]
             entries.append(entry)
-        run_sql("UPDATE entries SET row = NULL, reasons = NULL WHERE row IS NOT NULL")
+        run_sql("UPDATE entries SET row = NULL WHERE row IS NOT NULL")
         values = (tuple(vars(each).values()) for each in entries)
-        self._database.executemany("INSERT OR REPLACE INTO entries VALUES (?,?,?,?,?,?,?,?,?)", values)
+        self._database.executemany("INSERT OR REPLACE INTO entries VALUES (?,?,?,?,?,?,?,?,?,?)", values)
         return entries
+
+    def _entries(self) -> list[Entry]:
+        return [Entry(*each) for each in self._database.execute("SELECT * FROM entries ORDER BY entry")]
 
     def _unchanged(self, known: Iterable[Entry], prints: Prints) -> dict[int, Entry]:
         """By place in `prints`. Only the columns of both times count, since a refit may change them."""
@@ -91,25 +96,44 @@ class Memory:
 
     def dismiss(self, lines: Iterable[Line], undo: bool = False) -> tuple[int, list[Line]]:
         """How many rows the lines name, and the lines that name none."""
-        chosen, unknown = set(), []
+        finder, chosen, unknown = _Finder(self._entries()), set[int | None](), []
         for line in lines:
-            entries = self._named_by(line)
-            chosen.update(entries)
+            entries = finder.named_by(line)
+            chosen.update(each.entry for each in entries)
             unknown += [] if entries else [line]
         changes = [(not undo, entry) for entry in chosen]
         self._database.executemany("UPDATE entries SET dismissed = ? WHERE entry = ?", changes)
         return len(chosen), unknown
 
-    def _named_by(self, line: Line) -> list[int]:
-        def entries(condition: str, *values: str | None) -> list[int]:
-            query = f"SELECT entry FROM entries WHERE {condition}"
-            return [entry for (entry,) in self._database.execute(query, values)]
 
-        if line.row is None:  # in a table without ids, it is a row of the latest list
-            return entries("id = ?", line.id) or entries("id IS NULL AND row = ?", line.id)
+class _Finder:
+    """Which entries a typed id, or a line of a list, stands for."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self._latest = {str(each.row): each for each in entries if each.row is not None}
+        self._by_id: defaultdict[str | None, list[Entry]] = defaultdict(list)
+        self._by_reasons: defaultdict[tuple[str | None, str | None], list[Entry]] = defaultdict(list)
+        self._padded: dict[str, str | None] = {}  # a spreadsheet saves 007 as 7
+        for each in entries:
+            self._by_reasons[each.id, each.reasons].append(each)
+            if each.id:
+                self._by_id[each.id].append(each)
+        for id_ in filter(str.isdigit, filter(None, self._by_id)):
+            self._padded[id_.lstrip("0")] = None if id_.lstrip("0") in self._padded else id_
+
+    def named_by(self, line: Line) -> list[Entry]:
+        if line.row is None:
+            if entries := self._by_id.get(line.id):
+                return [each for each in entries if each.row is not None] or entries
+            there = self._latest.get(line.id or "")  # without ids, it is a row of the latest list
+            return [there] if there and there.id is None else []
+        id_ = line.id and (self._padded.get(line.id) or line.id)
         # Rows move, so a place proves nothing by itself. It only chooses where the id is shared or absent.
-        same_line = entries("id IS ? AND row = ? AND reasons = ?", line.id, line.row, line.reasons or "")
-        return same_line or (alone if len(alone := entries("id = ?", line.id)) == 1 else [])
+        there = self._latest.get(line.row)
+        if there and (there.id, there.reasons) == (id_, line.reasons or ""):
+            return [there]
+        choices = self._by_id.get(id_, []), self._by_reasons.get((id_, line.reasons), [])
+        return next((entries for entries in choices if len(entries) == 1), [])
 
 
 @contextmanager

@@ -17,6 +17,7 @@ class Prints:
     rows: Sequence[int]  # as the worklist numbers them
     ids: Sequence[str | None]
     named: Sequence[bool]  # it has an id, which no other row of the table has
+    dates: Sequence[str]
     columns: Sequence[str]
     cells: NDArray[np.uint64]  # (rows, columns): a number's bits, or a text's hash
 
@@ -36,9 +37,10 @@ class Prints:
         named = (codes >= 0) & (np.bincount(ids.codes + 1, minlength=1)[codes + 1] == 1)
         cells = np.array(list(columns.values()), "<u8").reshape(len(columns), len(rows)).T
         numbers, places = table.row_numbers(), rows.tolist()
-        return cls(
-            [numbers[at] for at in places], list(map(ids.cell, places)), named.tolist(), list(columns), cells
-        )
+        dated = [text for _, text in sorted(table.texts.items()) if text.is_date]
+        dates = ["|".join(text.cell(at) or "" for text in dated) for at in places]
+        row_ids = list(map(ids.cell, places))
+        return cls([numbers[at] for at in places], row_ids, named.tolist(), dates, list(columns), cells)
 
 
 def _hashes(text: Text, rows: Ints) -> NDArray[np.uint64]:

@@ -12,6 +12,7 @@ from datetime import UTC, date, datetime
 from functools import cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jinja2 import Template
@@ -68,7 +69,7 @@ def write_worklist(
     labels, remarks = label_columns(table, model.space), _remarks(misfits, set(places))
 
     def listed(row: FlaggedRow, at: int, new: bool = False, first_seen: str | None = None) -> ListedRow:
-        fields = vars(row) | {"labels": labels_of(table, labels, at)}
+        fields: dict[str, Any] = vars(row) | {"labels": labels_of(table, labels, at)}
         return ListedRow(**fields, new=int(new), first_seen=first_seen, remarks=remarks.get(at, ""))
 
     id_of = table.ids.cell if table.ids else lambda _: None

@@ -11,6 +11,7 @@ from pypdf import PdfReader
 
 import farflung
 from protocol.messages.columns import TableOptions
+from site_node.output.csv_cells import plain_cell
 from site_node.output.filters import figure, percent
 from site_node.output.wording import shown
 from site_node.tables.read import read_table
@@ -19,7 +20,7 @@ from site_node.worklists.writer import write_worklist
 pytestmark = pytest.mark.xdist_group("report")
 
 PULSE = "resting_pulse_per_minute"
-AWKWARD = ["=1+1", "+49 30", "-2+3", "@SUM(A1)", 'say "a,b"', "two\nlines", "Zoë"]
+AWKWARD = ["=1+1", "+49 30", "-2+3", "@SUM(A1)", 'say "a,b"', "two\nlines", "Zoë", "a;=1+1", "007", "3-12"]
 
 
 def visits(site, pulses):
@@ -32,12 +33,12 @@ def visits(site, pulses):
 
 @pytest.fixture(scope="module")
 def scored():
-    """368 rows are flagged at north, 7 milder ones at south, and none at west."""
+    """368 rows are flagged at north, 10 milder ones at south, and none at west."""
     columns = [PULSE, "haemoglobin_concentration"]
     normal = pd.DataFrame(np.random.default_rng(0).normal(70, 8, (300, 2)), columns=columns)
     tables = {
         "north": visits("north", 1000.0 - np.arange(368)),
-        "south": visits("south", 300.0 - np.arange(7)).assign(patient=AWKWARD, note=AWKWARD),
+        "south": visits("south", 300.0 - np.arange(10)).assign(patient=AWKWARD, note=AWKWARD),
         "west": visits("west", [70.0]),
     }
     return farflung.score(farflung.top(normal, n=3, k=5, solving_set=True).model, tables, n=100, id="patient")
@@ -58,9 +59,9 @@ def downloaded(page):
 def test_every_site_is_listed_and_a_part_says_what_it_is_part_of(opened, scored):
     with opened(scored) as page:
         sites, status = page.get_by_role("combobox"), page.locator("output")
-        options = ["All sites", "north (100 of 368)", "south (7)", "west (0)"]
+        options = ["All sites", "north (100 of 368)", "south (10)", "west (0)"]
         assert sites.locator("option").all_inner_texts() == options
-        assert (status.inner_text(), len(shown_ids(page))) == ("Showing the worst 100 of 375 rows", 100)
+        assert (status.inner_text(), len(shown_ids(page))) == ("Showing the worst 100 of 378 rows", 100)
         sites.select_option("north")
         page.get_by_role("searchbox").fill("north-9")
         assert (
@@ -68,7 +69,7 @@ def test_every_site_is_listed_and_a_part_says_what_it_is_part_of(opened, scored)
         )
         page.get_by_role("searchbox").fill("")
         sites.select_option("south")
-        assert (status.inner_text(), shown_ids(page)) == ("Showing 7 rows at south", AWKWARD)
+        assert (status.inner_text(), shown_ids(page)) == ("Showing 10 rows at south", AWKWARD)
 
 
 def test_the_download_holds_the_rows_shown_as_text(opened, scored):
@@ -83,8 +84,10 @@ def test_the_download_holds_the_rows_shown_as_text(opened, scored):
         page.get_by_role("searchbox").fill("")
         page.get_by_role("combobox").select_option("south")
         lines = downloaded(page)[::-1]
-        guarded = [f"'{text}" for text in AWKWARD[:4]] + AWKWARD[4:]
-        assert [line["id"] for line in lines] == [line["note"] for line in lines] == guarded
+        guarded = [f"'{text}" for text in AWKWARD[:4]] + AWKWARD[4:7] + ["a;'=1+1"]
+        assert [line["id"] for line in lines] == [*guarded, "'007", "'3-12"]
+        assert [line["note"] for line in lines] == [*guarded, "007", "3-12"]
+        assert [plain_cell(line["id"]) for line in lines] == AWKWARD
 
 
 def test_after_back_the_rows_obey_the_controls(browser, scored, tmp_path):

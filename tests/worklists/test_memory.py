@@ -90,6 +90,23 @@ def test_a_dismissed_row_comes_back_when_a_cell_changes(listing, dismiss, change
     assert news(listing(table)) == {"p0": 0, "p1": 0}
 
 
+def test_the_same_patient_on_another_day_is_new(listing, dismiss):
+    assert news(listing(march := visits([300]))) == {"p0": 1}
+    assert news(listing(march.assign(pulse=310))) == {"p0": 0}
+    assert news(listing(april := march.assign(pulse=320, day="2026-04-01"))) == {"p0": 1}
+    assert dismiss("p0") == (1, [])
+    assert (listing(april), news(listing(march.assign(pulse=310)))) == ([], {"p0": 0})
+
+
+def test_a_list_that_a_spreadsheet_saved_still_names_its_rows(listing, dismiss):
+    table = visits([600, 500, 400, 300], patient=["007", "08", "008", "8"])
+    listing(table)
+    saved = [line._replace(id=str(int(line.id))) for line in read_lines(listing.path)]
+    assert dismiss(saved[0], "07") == (1, [Line("07")])
+    assert dismiss(saved[3]) == (1, [])
+    assert list(news(listing(table))) == ["08", "008"]
+
+
 def test_a_dismissal_can_be_undone(listing, dismiss):
     listing(table := visits([300]))
     dismiss("p0")
@@ -108,7 +125,10 @@ def test_a_row_without_an_id_of_its_own_is_known_by_its_cells(listing, dismiss, 
     worst, other = read_lines(listing.path)
     assert dismiss(worst) == (1, [])
     assert news(listing(table([300, 400, 400])[::-1]), "day") == {"2026-03-01": 0, "2026-03-03": 1}
-    assert dismiss(other) == (0, [other])  # another row has taken its place
+    assert dismiss(other) == (1, [])  # although another row has taken its place
+    assert [line["day"] for line in listing(table([300, 400, 400]))] == ["2026-03-03"]
+    moved = worst._replace(row="0")
+    assert dismiss(moved) == (0, [moved])  # it could be either of two
 
 
 def test_without_ids_a_number_names_a_row_of_the_latest_list(listing, dismiss):
