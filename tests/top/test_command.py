@@ -41,7 +41,7 @@ def test_json_csv_and_saved_model(command, files, tmp_path):
 def test_the_table_is_readable_and_roles_go_to_standard_error(command, files):
     done = command("top", *files, "--id", "patient")
     assert "Top 10 of 400 rows at 2 sites" in done.stdout
-    assert "pulse 720 (usual " in done.stdout
+    assert "pulse 720 (similar rows " in done.stdout
     assert "\x1b" not in done.stdout + done.stderr
     assert "Categories: ward (3 named)" in done.stderr
     assert "round 1" not in done.stderr
@@ -83,7 +83,8 @@ def test_results_show_in_a_notebook_and_become_a_frame(files):
     assert "<td>&lt;b&gt;" in result._repr_html_()
     frame = result.to_frame()
     assert frame["weight"].tolist() == [each.weight for each in result.outliers]
-    assert list(farflung.top(files, threshold=1e9).to_frame().columns) == list(frame.columns)
+    nothing = farflung.top(files, threshold=1e9).to_frame()
+    assert [*nothing.columns, "seen", "remark"] == list(frame.columns)
 
 
 def test_files_of_one_name_take_their_folders_names(tmp_path):
