@@ -104,7 +104,11 @@ def _batch(table: pa.Table, start: int, frame: SavedFrame, wanted: Wanted) -> Ba
     ):
         is_category = pa.types.is_dictionary(field.type) or field.name in frame.categories
         as_written = is_category or wanted.as_written(name)
-        columns[name] = None if wanted.skips(name) else to_column(column, as_written, is_category)
+        try:
+            columns[name] = None if wanted.skips(name) else to_column(column, as_written, is_category)
+        except (ValueError, OverflowError) as error:  # such as a list of times in a zone that only Java knows
+            problem = f"column {name} holds values that cannot be read. Save it as text, or --ignore it."
+            raise InputError(problem) from error
     return with_index(Batch(columns, rows), levels, wanted)
 
 

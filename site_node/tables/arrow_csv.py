@@ -12,10 +12,11 @@ from protocol.limits import MAX_CELL_BYTES
 from site_node.tables.arrow import to_column
 from site_node.tables.batch import Cells, Column
 from site_node.tables.cells import MISSING_AMONG_NUMBERS, is_blank
+from site_node.tables.header import COMMENT_START
 from site_node.tables.layout import Layout
 
 _TEXT = pa.dictionary(pa.int32(), pa.string())
-_COMMENT = re.compile(r'\n[ \t"]*#+(?:\W|[A-Z]?[a-z])')
+_COMMENT = re.compile(rf'\n[ \t"]*{COMMENT_START}')
 
 
 class ParsedLines(NamedTuple):

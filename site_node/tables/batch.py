@@ -219,6 +219,8 @@ def _twins_apart(names: list[str], wanted: Wanted | None) -> list[str]:
     spelt = wanted.spellings() if wanted else set()
     new: dict[str, str] = {}
     for group in twins.values():
+        if wanted and group <= spelt and wanted.skips(min(group)):
+            continue  # all are ignored
         first, *others = sorted(group, key=lambda name: (name in spelt, name), reverse=True)
         new |= {name: f"{name} ({number})" for number, name in enumerate(others, 2)}
         if others and others[0] in spelt:

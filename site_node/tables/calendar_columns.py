@@ -8,6 +8,7 @@ import numpy as np
 from anomaly_math.runtime.kernel import Floats
 
 FEWEST_DATES = 5  # one amount of the right size in thirty passes for a day
+_SERIALS = (32_874, 54_789)  # a spreadsheet's days, from 1990 to 2050
 _PAIRS = ((1, 12), (1, 31), (0, 24), (0, 59), (0, 60))  # month, day, hour, minute, second
 
 # These match a name's words in lower case, one space apart.
@@ -43,6 +44,8 @@ def calendar_look(words: str, values: Floats) -> Literal["date", "clock"] | None
         6e8 * per < low and high < 2.5e9 * per for per in (1, 1e3, 1e6, 1e9)
     ):
         return "date"
+    if _SERIALS[0] <= low and high <= _SERIALS[1] and (_INSTANT.fullmatch(words) or _have_times(values)):
+        return "date"
     if (values != np.rint(values)).any():
         return None
     if said and _YEAR.fullmatch(words) and low >= 1900 and high <= 2100:
@@ -56,6 +59,12 @@ def calendar_look(words: str, values: Floats) -> Literal["date", "clock"] | None
         if _are_packed_dates(values, names_a_period(words) or words.endswith(("period", "month")))
         else None
     )
+
+
+def _have_times(days: Floats) -> bool:
+    """Whether the fractions are whole seconds of a day, and not just cents: 0.354166667 is 08:30."""
+    seconds, cents = (np.abs(days * per - np.rint(days * per)) < 1e-3 for per in (86_400, 100))
+    return len(days) >= FEWEST_DATES and bool(seconds.all() and not cents.all())
 
 
 def _are_packed_dates(values: Floats, named: bool) -> bool:

@@ -88,8 +88,7 @@ def _records(sheet: Sheet) -> Iterator[Record]:
         if 0 <= (column := left - sheet.cells.start[1]) < sheet.cells.width:
             starts[top].append((column, bottom))
     carried: list[tuple[int, int, Cell]] = []
-    # An error such as #DIV/0! must not pass for an empty cell.
-    for at, row in enumerate(sheet.cells.iter_rows(preserve_errors=True)):
+    for at, row in enumerate(_rows(sheet)):
         cells = [
             cell if type(cell) in (float, str) else to_cell(getattr(cell, "value", cell)) for cell in row
         ]
@@ -99,3 +98,15 @@ def _records(sheet: Sheet) -> Iterator[Record]:
                 cells[column] = value
         carried += [(column, bottom, cells[column]) for column, bottom in starts.get(at, ())]
         yield at + 1, cells
+
+
+def _rows(sheet: Sheet) -> Iterator[list[Any]]:
+    line = 1
+    try:
+        for row in sheet.cells.iter_rows(preserve_errors=True):  # or #DIV/0! would pass for an empty cell
+            yield row
+            line += 1
+    except OverflowError:
+        raise InputError(
+            f"sheet row {line} has a duration of over 2 million years. Correct it, or format it as a number."
+        ) from None

@@ -82,7 +82,7 @@ def _format_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch
         return npy.batches(stream, wanted)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return excel.batches(stream, wanted)
-    blocks = _whole_lines(_decoded(stream, wanted.options.encoding))
+    blocks = _whole_lines(_decoded(stream, wanted.options.encoding, wanted.usual.encoding))
     first = next(blocks, "").removeprefix("\ufeff")
     if "\0" in first[:4] or first.startswith("%PDF"):
         raise InputError(_NOT_TEXT)
@@ -92,7 +92,8 @@ def _format_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch
     return reader(chain([first], blocks), wanted)
 
 
-def _decoded(stream: BinaryIO, encoding: str | None) -> Iterator[str]:
+def _decoded(stream: BinaryIO, encoding: str | None, usual: str | None) -> Iterator[str]:
+    """`usual` is the encoding of a model's training tables, which then stands in for Windows-1252."""
     try:
         b"\0\0\0\0".decode(encoding or "ascii", "ignore")
     except (LookupError, ValueError):
@@ -105,7 +106,7 @@ def _decoded(stream: BinaryIO, encoding: str | None) -> Iterator[str]:
         if decoder is None and block.isascii():  # which says nothing yet about the bytes still to come
             yield newlines.decode(block.decode("ascii"))
             continue
-        decoder = decoder or codecs.getincrementaldecoder(_encoding(block))()
+        decoder = decoder or codecs.getincrementaldecoder(_encoding(block, usual))()
         try:
             yield newlines.decode(decoder.decode(block))
         except UnicodeError:
@@ -113,7 +114,7 @@ def _decoded(stream: BinaryIO, encoding: str | None) -> Iterator[str]:
             raise InputError(f"the file {problem}. Save it again as UTF-8, or name its --encoding.") from None
 
 
-def _encoding(block: bytes) -> str:
+def _encoding(block: bytes, usual: str | None) -> str:
     import charset_normalizer
 
     # A sample of one character switches off guessing by language, which tables mislead.
@@ -125,6 +126,8 @@ def _encoding(block: bytes) -> str:
         threshold=float("inf"),
         preemptive_behaviour=False,
     ).best()
+    if usual and (match is None or match.encoding == "cp1252") and "utf" not in usual.lower():
+        return usual
     if match is None:
         raise InputError(_NOT_TEXT)
     return match.encoding

@@ -16,6 +16,7 @@ from site_node.tables.kinds import recoded
 from site_node.tables.table import Table
 
 _LAST_ROWS = 8
+_KEPT_ROWS = 1_000  # which show how rare a column's extreme is
 _TOTAL = re.compile(r"\b(totals?|totaal|totale|sum|summe|suma|gesamt)\b", re.IGNORECASE)
 _AVERAGE = re.compile(r"(overall |grand )?(average|mean|avg)\W*", re.IGNORECASE)
 _DEVIATION = re.compile(r"(sd|std|st\.? ?dev|std\.? ?dev\w*|standard deviation)\W*", re.IGNORECASE)
@@ -31,13 +32,13 @@ class Footer:
 
     def __init__(self) -> None:
         self.earlier: ColumnFigures = {}
-        self.recent: deque[tuple[Table, Batch]] = deque()  # two, since the last may be a single row
+        self.recent: deque[tuple[Table, Batch]] = deque()
 
     def add(self, table: Table, batch: Batch) -> None:
         if not batch.by_hand or batch.is_excerpt or not len(table) or table.footer_rows is not None:
             return
         self.recent.append((table, batch))
-        if len(self.recent) > 2:
+        while sum(len(each) for each, _ in self.recent) - len(self.recent[0][0]) >= _KEPT_ROWS:
             self.earlier = added_figures(self.earlier, column_figures(self.recent.popleft()[0]))
 
     def check(self, joined: Callable[[list[Table]], Table]) -> None:
@@ -125,9 +126,11 @@ def _other_summary(rows: Floats, above: Figures, labels: list[str], signs: int) 
     def announced(word: re.Pattern[str]) -> bool:
         return any(map(word.fullmatch, labels)) or signs >= (1 if len(values) > 1 else 2)
 
+    if announced(_AVERAGE) and _is_rounded(values, above.mean[telling]).all():
+        return "the average of the rows above"
     if announced(_DEVIATION) and np.allclose(values, above.deviation[telling], rtol=0.02, atol=0):
         return "the standard deviation of the rows above"
-    if announced(_COUNT) and len(rows) > _LAST_ROWS and (values == above.filled[telling]).all():
+    if announced(_COUNT) and values.max() >= _LAST_ROWS and (values == above.filled[telling]).all():
         return "the count of the rows above"
     for word, extreme in (("maximum", above.high), ("minimum", above.low)):
         equal = rows[:-1, telling] == values

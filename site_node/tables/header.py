@@ -13,6 +13,7 @@ from site_node.tables.batch import Wanted, position_name
 from site_node.tables.cells import BOOLEANS, MISSING_AMONG_NUMBERS, as_number, is_date
 
 _REMARK = re.compile(r"#+(\s|$)|```")
+COMMENT_START = r"#+(?:[^\w#]|$|[A-Z]?[a-z]|[A-Z]+\b(?![/!?]))"  # but #N/A, #REF! and #1001 are cells
 
 
 class Row(NamedTuple):
@@ -28,8 +29,8 @@ def is_remark(cells: Sequence[str]) -> bool:
 
 
 def may_be_comment(first: str) -> bool:
-    """By a row's first cell: a remark, or #words. #N/A and #1001 are cells."""
-    return first[:1] == "#" and bool(_REMARK.match(first) or re.match(r"#+[A-Z]?[a-z]", first))
+    """By a row's first cell: a remark, or #words."""
+    return bool(re.match(COMMENT_START, first))
 
 
 def usual_width(rows: Sequence[Sequence[str]]) -> int:

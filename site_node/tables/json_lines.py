@@ -1,4 +1,4 @@
-"""Reads JSON Lines: one object a line, whose keys are the columns."""
+"""Reads JSON Lines: one object a line, whose keys are the columns. Or one JSON list of such objects."""
 
 import json
 import re
@@ -12,7 +12,7 @@ import numpy as np
 from protocol.errors import InputError
 from protocol.messages.columns import match_key
 from site_node.tables.batch import Batch, Cells, Wanted
-from site_node.tables.records import Records, flat
+from site_node.tables.records import Records, flat, record_batches
 
 
 def recognises(text: str) -> bool:
@@ -20,8 +20,12 @@ def recognises(text: str) -> bool:
 
 
 def batches(blocks: Iterator[str], wanted: Wanted) -> Iterator[Batch]:
+    first = next(blocks)
+    if first.lstrip().startswith("["):
+        yield from record_batches(_list("".join([first, *blocks])), wanted)
+        return
     records, line = Records(wanted), 0
-    for block, following in pairwise(chain(blocks, [""])):
+    for block, following in pairwise(chain([first], blocks, [""])):
         for text in block.split("\n")[:-1]:
             line += 1
             if text.strip() and not text.startswith(("#", "//", "```")):
@@ -36,6 +40,16 @@ def _awaiting(batch: Batch, wanted: Wanted) -> Batch:
     unseen = wanted.known.keys() - map(match_key, batch.columns)
     blank = Cells(np.zeros(len(batch.places), np.int32), [""])
     return replace(batch, columns=batch.columns | {wanted.known[key]: blank for key in sorted(unseen)})
+
+
+def _list(text: str) -> list[Any]:
+    try:
+        return list(json.loads(text))
+    except (ValueError, RecursionError) as error:
+        line = getattr(error, "lineno", 1)
+        raise InputError(
+            f"line {line} is not valid JSON. Mend it, or save one object on each line."
+        ) from None
 
 
 def _record(text: str, line: int) -> dict[str, Any]:

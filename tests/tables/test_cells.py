@@ -64,6 +64,16 @@ def test_numbers_with_words_among_them_are_not_retyped(cells):
     "cell",
     [
         *["10/03/2004", "1/31/24", "31.01.2024", "2024-01-31", "2024-01", "31 Jan 2024", "Jan 31, 2024"],
+        *[
+            "05MAR2024",
+            "05MAR24",
+            "05MAR2024:00:00:00",
+            "05MAR24:13:05:07.250",
+            "MAR2024",
+            "2024Q1",
+            "2024M03",
+        ],
+        *["20240305T130507", "20240305 13:05", "2024-W10", "5 mars 2024", "5. März 2024", "2024年3月5日"],
         *["18.00.00", "6:30 PM", "2024-01-31T06:30:00.5+01:00", "Wed, 31 Jan 2024 06:30:00 GMT"],
     ],
 )
@@ -83,3 +93,17 @@ def test_na_is_a_place_in_a_column_of_places(saved):
     assert read(path) == {"Region": ["EU", "NA"], "wind": ["N", None], "n": [1, None]}
     assert read(path, text=("wind",))["wind"] == ["N", "NA"]
     assert read(path, missing=("NA",))["Region"] == ["EU", None]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        *[(name, "NA") for name in ("market", "Sales Region", "country_code", "countryOfBirth", "subregion")],
+        *[
+            (name, None)
+            for name in ("marketing_channel", "supermarket", "market_segment", "regional_manager")
+        ],
+    ],
+)
+def test_na_is_a_place_only_where_the_name_says_a_place(name, cell):
+    assert read([{name: "EU"}, {name: "NA"}]) == {name: ["EU", cell]}

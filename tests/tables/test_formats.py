@@ -205,6 +205,12 @@ def test_json_lines(saved):
     assert "line 5, column a" in str(refusal(saved(text + '{"a": "many"}\n')))
 
 
+def test_a_json_list(saved):
+    text = '[\n {"a": 1, "in": {"x": 2}},\n {"a": null}\n]'
+    assert read(saved(text)) == read(saved(text.replace("\n", ""))) == {"a": [1, None], "in.x": [2, None]}
+    assert "line 3 is not valid JSON" in str(refusal(saved(text.replace("null", "nil"))))
+
+
 def test_slow_libraries_load_only_where_needed(saved, tmp_path):
     parquet.write_table(pa.table(COLUMNS), tmp_path / "t.parquet")
     script = """if True:

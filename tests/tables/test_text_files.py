@@ -37,6 +37,12 @@ SAME = {
     "export details": "Exported,2024-01-02,\nRows,3,\n\n" + CLEAN,
     "group names": "Where,What,\n" + CLEAN,
     "remarks": "# made by, and, for\n" + CLEAN.replace("Bern", "# checked\nBern"),
+    "a remark as wide as the table": CLEAN.replace("Bern", "# checked, by, Ann\nBern"),
+    "a remark of as many words": CLEAN.replace(",,", ",NA,")
+    .replace(",", " ")
+    .replace("Bern", "## batch 2\nBern"),
+    "commas after semicolons": EUROPEAN.replace("\n", ";;,,\n").replace("3;;,,", "3;;") + ";;;;,,,\n" * 9,
+    "semicolons after commas": CLEAN.replace("\n", ";;\n") + ";;\n",
     "header as a remark": "# " + CLEAN,
     "stated separator": "sep=;\n" + EUROPEAN,
     "blank rows": "\n\n" + CLEAN.replace("Bern", "\n  \n,,\nBern") + ",,\n\n",
@@ -230,3 +236,13 @@ def test_whatever_the_csv_module_writes_reads_back(saved):
         assert list(zip(*read(saved(out.getvalue().encode(encoding))).values(), strict=True)) == rows
 
     check()
+
+
+@pytest.mark.parametrize(
+    "comment", ["## second batch", "# a b", "#second batch follows", "# 2024 03", "#: x y", "#TODO 3 4"]
+)
+@pytest.mark.parametrize("row", [0, 60, 300])
+def test_a_comment_with_as_many_words_as_there_are_columns(saved, comment, row):
+    rows = [f"{i}.5 {i % 7} {i % 11}\n" for i in range(300)]
+    commented = saved("".join(["x y z\n", *rows[:row], comment + "\n", *rows[row:]]), "commented.txt")
+    assert read(commented) == read(saved("".join(["x y z\n", *rows])))
