@@ -12,3 +12,4 @@ MAX_N = 1_000_000
 MAX_BATCH_CELLS = 1 << 22  # rows of one message, times the larger of k and the feature count
 
 DEFAULT_MIN_GROUP = 10
+DEFAULT_EPSILON, LEAST_EPSILON, MOST_EPSILON = 8.0, 0.1, 100.0

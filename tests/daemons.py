@@ -98,9 +98,12 @@ class Cluster(LocalSites):
 
 
 @contextmanager
-def start_cluster(folder, files, allow_rows=10**9, min_group=10, timeout=15, start=True, **reading):
-    """Run a daemon for each file until the block ends. `reading` holds table options, such as `id`."""
-    offer = SiteTerms(allow_rows, min_group, TableOptions(**reading))
+def start_cluster(folder, files, allow_rows=10**9, min_group=10, timeout=15, start=True, terms=(), **reading):
+    """Run a daemon for each file until the block ends. `reading` holds table options, such as `id`.
+
+    `terms` holds other fields of `SiteTerms`, such as `person`.
+    """
+    offer = SiteTerms(allow_rows, min_group, TableOptions(**reading), **dict(terms))
     path = init_cluster(Path(folder), [Path(file) for file in files], offer, base_port=0)
     path.write_text(re.sub(r"(?m)^timeout = .*", f"timeout = {timeout}", path.read_text()))
     cluster = Cluster(path)

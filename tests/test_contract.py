@@ -179,15 +179,18 @@ def test_errors(sites, arguments, message):
 
 
 @pytest.mark.parametrize("combine", ["neighbours", pytest.param("vote", marks=pytest.mark.slow)])
-def test_fit(sites, tables, combine):
+def test_fit(kind, sites, tables, combine):
     found, embedded = (
         farflung.fit(each, seed=3, combine=combine, **READING) for each in (sites, tables.paths)
     )
-    assert found.records() == embedded.records()
-    assert found.agreement == embedded.agreement
     scores = found.score(tables.paths[2])
-    assert scores.tolist() == embedded.score(tables.paths[2]).tolist()
-    assert scores.argmax() == 200 - SIZES["north"]
+    assert scores[200 - SIZES["north"]] > max(1, np.quantile(scores, 0.9))
+    assert found.agreement.rows == embedded.agreement.rows
+    assert [each.role for each in found.agreement.roles] == [each.role for each in embedded.agreement.roles]
+    if kind != "daemons":  # theirs is a model of a noisy release
+        assert found.records() == embedded.records()
+        assert found.agreement == embedded.agreement
+        assert scores.tolist() == embedded.score(tables.paths[2]).tolist()
 
 
 def test_score(kind, sites, tables, model, tmp_path):
@@ -197,7 +200,7 @@ def test_score(kind, sites, tables, model, tmp_path):
         flagged = int((scores[name] > 1).sum())
         assert each.rows == SIZES[name]
         assert abs(each.flagged - flagged) <= 3 * each.margin
-        assert (each.margin > 0) == (kind == "daemons")
+        assert (each.margin > 0) == (kind == "daemons" and each.rows > 0)
     if kind != "daemons":  # their rows stay with them
         assert result.worst == farflung.score(model, tables.paths, n=5, output=tmp_path / "embedded").worst
         files = sorted((tmp_path / "found").glob("part-*")) or [tmp_path / "found"]
@@ -210,7 +213,10 @@ def test_score_counts_missing_cells(kind, sites, tables, model):
     found = farflung.score(model, sites, **READING).counts
     for name, cells in zip(SIZES, np.split(tables.numbers[:, 1], tables.cuts), strict=True):
         gaps = int(np.isnan(cells).sum())
-        assert found[name].missing == ({"b": -1 if kind == "daemons" and gaps < 10 else gaps} if gaps else {})
+        if kind == "daemons":  # told from the noisy profile
+            assert abs(found[name].missing.get("b", 0) - gaps) <= 70
+        else:
+            assert found[name].missing == ({"b": gaps} if gaps else {})
 
 
 def test_score_names_a_column_that_the_table_lacks(sites):

@@ -12,6 +12,7 @@ from protocol.errors import InputError
 from protocol.limits import MAX_LEVELS
 from protocol.messages.base import FEW
 from protocol.messages.columns import CategoryColumn, ColumnSummary, Description, NumberColumn, match_key
+from protocol.messages.schema import PERSONAL, TOO_FEW
 
 Scale = Literal["standard", "none"]
 BySite = dict[str, ColumnSummary]
@@ -57,9 +58,12 @@ def _role(by_site: BySite, rows: dict[str, int], scale: Scale) -> ColumnRole:
     kinds = {each.kind: site for site, each in by_site.items() if each.kind != "empty"}
     looks: Counter[str | None] = Counter()
     for site, each in by_site.items():
-        looks[each.looks_like] += rows[site] if each.kind != "empty" else 0
+        looks[each.looks_like] += rows[site] if each.kind != "empty" or each.looks_like else 0
+    notes = [each.note for each in by_site.values() if each.note]
+    if PERSONAL in notes:
+        return ColumnRole(name, "label", f"{PERSONAL}; --keep measures it")
     if not kinds:
-        return ColumnRole(name, "label", "too few values")
+        return ColumnRole(name, "label", notes[0] if notes else TOO_FEW)
     if looks["date"] > looks.total() / 2:
         return ColumnRole(name, "label", "a date or part of one; --keep measures it")
     if looks["id"] + looks["counter"] > looks.total() / 2:

@@ -2,7 +2,7 @@
 
 import socket
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,30 +11,41 @@ from typing import Any
 import tomli_w
 
 from coordinator.network.settings import CLUSTER_FILE, ClusterSettings
+from farflung.admin.remarks import remarks_on, repeats
+from farflung.api.sources import site_column, with_query
 from protocol.errors import InputError
 from protocol.keys import CoordinatorCard, KeyPair, SiteCard
-from protocol.limits import DEFAULT_MIN_GROUP
+from protocol.limits import DEFAULT_EPSILON, DEFAULT_MIN_GROUP
+from protocol.listing import some_of
 from protocol.messages.columns import TableOptions, match_key
 from protocol.settings import Settings, checked, read_settings
-from site_node.settings import SITE_FILE, SiteSettings
+from site_node.daemon.schema_file import SchemaFile, drafted
+from site_node.settings import SCHEMA_FILE, SITE_FILE, SiteSettings
+from site_node.tables.database import Query
+from site_node.tables.declared import column_as_text
 from site_node.tables.frame_index import UNNAMED
 from site_node.tables.identifiers import named_as_id, number_look
 from site_node.tables.read import read_table, site_name
+from site_node.tables.split import SiteRows, Split
 from site_node.tables.table import Table
 
 COORDINATOR_CARD = "coordinator.card"
 SITE_CARD = "site.card"
+_PASSWORD_FILE = "database.password"
 
 _NOTES = {
     "timeout": "A site that stays dead or frozen is named within this many seconds.",
     "deadline": "The most seconds that a busy site may take over one request.",
     "listen": "The address to bind. Coordinators may reach it under another name.",
     "dial": "The coordinator's address. This site opens no port.",
-    "min_group": "Each summary that leaves covers at least this many rows.",
+    "epsilon": "The privacy level, for the life of the site. Lower is more private, and less accurate.",
+    "min_group": "The fewest rows that are published, or that share a value which a draft schema names.",
     "allow_rows": "The most distinct rows that may ever leave as they are. 0 refuses `top`.",
     "data": "Read at the start, and again between jobs if it has changed.",
     "columns": "The columns on offer. Check them: no job sees any other.",
-    "id": "Ids leave only with the final outliers of `top`.",
+    "id": "Tells new rows from published ones. Ids leave only with the final outliers of `top`.",
+    "person": "All rows with one value in this column share one row's privacy.",
+    "incoming": "The rows that `score` reads. They are not published.",
     "coordinators": "Who may ask. To revoke a key, delete its block; that takes effect at once.",
 }
 
@@ -46,6 +57,13 @@ class SiteTerms:
     allow_rows: int = 0
     min_group: int = DEFAULT_MIN_GROUP
     options: TableOptions = field(default_factory=TableOptions)
+    epsilon: float = DEFAULT_EPSILON
+    person: str | None = None
+    query: str | None = None
+    password_file: Path | None = None
+    site_column: str | None = None
+    incoming: str | None = None
+    incoming_query: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,29 +74,47 @@ class NewSite:
     settings: dict[str, Any]
     keys: KeyPair
     card: SiteCard
+    schema: SchemaFile
+    remarks: list[str]  # for its operator
+    password: str | None = field(default=None, repr=False)  # one that came in the database's URL
 
     def write(self) -> Path:
         with _writing(self.folder):
             self.keys.save(self.folder / "site.key")
+            self.schema.write(self.folder / SCHEMA_FILE)
+            if self.password:
+                (self.folder / _PASSWORD_FILE).touch(0o600, exist_ok=False)
+                (self.folder / _PASSWORD_FILE).write_text(self.password, encoding="utf-8")
             (self.folder / SITE_FILE).write_text(_toml(self.settings), encoding="utf-8")
             (self.folder / SITE_CARD).write_text(card_text(self.card), encoding="utf-8")
         return self.folder / SITE_FILE
 
 
 def plan_site(
-    folder: Path, data: Path, offer: SiteTerms, coordinators: Sequence[CoordinatorCard], **card: str | None
+    folder: Path,
+    data: Path | str,
+    offer: SiteTerms,
+    coordinators: Sequence[CoordinatorCard],
+    **card: str | None,
 ) -> NewSite:
     """A site on its own, whose table must have every column that the offer ignores."""
-    site = _plan_site(folder, data, offer, coordinators, **card)
+    rows, name = None, card.get("name")
+    if offer.site_column:
+        found = _split(data, offer)
+        if (rows := {match_key(each.site): each for each in found}.get(match_key(name or ""))) is None:
+            values = some_of([each.site for each in found])
+            raise InputError(f"with --site, give this site's value as --name. The table has {values}")
+    site = _plan_site(folder, data, offer, coordinators, rows, **card)
     _require_ignored(offer, [site])
     return site
 
 
 def _plan_site(
     folder: Path,
-    data: Path,
+    data: Path | str,
     offer: SiteTerms,
     coordinators: Sequence[CoordinatorCard],
+    rows: SiteRows | None,
     name: str | None = None,
     address: str | None = None,
     listen: str | None = None,
@@ -88,64 +124,108 @@ def _plan_site(
     _require_absent(folder / SITE_FILE, folder / "site.key")
     if (address is None) == (dial is None) or (dial and listen):
         raise InputError("give either --address, where the coordinator dials this site, or --dial")
-    name, keys = name or site_name(data), KeyPair.generate()
+    source = _source(data, offer)
+    name, keys = name or _name_of(data, offer), KeyPair.generate()
     where = {"address": address} if address else {"listen": _to_bind(dial or "")}
     card = checked(SiteCard, {"name": name, "key": keys.public, **where}, f"site {name}")
-    table = read_table(data, offer.options)
+    table = read_table(rows or source, offer.options)
     present = set(map(match_key, (*table.ignored, offer.options.id or "")))
     ignore = tuple(column for column in offer.options.ignore if match_key(column) in present)
     options = offer.options.model_copy(update={"id": _id_of(table, offer.options), "ignore": ignore})
-    data, home = data.absolute(), folder.absolute()
+    columns = [column for column in table.names if column != options.id]
+    password = source.password if isinstance(source, Query) else None
+    password_file = _PASSWORD_FILE if password else offer.password_file and _from(folder, offer.password_file)
     settings = {
         "version": 1,
         "name": name,
         **({"listen": listen or _to_bind(address)} if address else {"dial": dial}),
+        "epsilon": offer.epsilon,
         "min_group": offer.min_group,
         "allow_rows": offer.allow_rows,
-        "data": str(data.relative_to(home) if data.is_relative_to(home) else data),
-        "columns": [column for column in table.names if column != options.id],
-        **options.model_dump(exclude_defaults=True, exclude={"keep"}),
+        "data": _from(folder, source if isinstance(source, Query) else data),
+        "query": offer.query,
+        "password_file": password_file,
+        "site_column": offer.site_column,
+        "site_value": rows and rows.site,
+        "incoming": offer.incoming and _from(folder, offer.incoming),
+        "incoming_query": offer.incoming_query,
+        "schema_file": SCHEMA_FILE,
+        "columns": columns,
+        **options.model_dump(exclude_defaults=True),
+        "person": offer.person,
         "coordinators": [each.model_dump() for each in coordinators],
     }
-    checked(SiteSettings, settings, f"site {name}")
-    return NewSite(folder, settings, keys, card)
+    settings = {key: value for key, value in settings.items() if value is not None}
+    site = checked(SiteSettings, settings, f"site {name}")
+    if offer.person and column_as_text(table, offer.person) is None:
+        raise InputError(f"there is no column {offer.person!r} for --person. On offer are {some_of(columns)}")
+    schema = drafted(site, {}, None, by_operator=True, table=table)
+    return NewSite(folder, settings, keys, card, schema, remarks_on(site, schema, table), password)
+
+
+def _source(data: Path | str, offer: SiteTerms) -> object:
+    return with_query([data], {"query": offer.query, "password_file": offer.password_file})[0]
+
+
+def _name_of(data: Path | str, offer: SiteTerms) -> str:
+    source = _source(data, offer)
+    return site_name(source.path if isinstance(source, Query) else data)
+
+
+def _split(data: Path | str, offer: SiteTerms) -> list[SiteRows]:
+    return list(Split(_source(data, offer), offer.site_column or "").sites(offer.options).values())
+
+
+def _from(folder: Path, source: Query | Path | str) -> str:
+    """As the site finds it, wherever its daemon is started."""
+    if isinstance(source, Query) and not source.url.startswith("sqlite:"):
+        return source.url
+    path, home = Path(str(source)).expanduser().absolute(), folder.absolute()
+    return str(path.relative_to(home) if path.is_relative_to(home) else path)
 
 
 def init_cluster(
     folder: Path,
-    files: Sequence[Path] = (),
+    files: Sequence[Path | str] = (),
     offer: SiteTerms | None = None,
     *,
     base_port: int = 7600,
     host: str = "127.0.0.1",
     bind: str | None = None,
     name: str = "coordinator",
+    planned: Callable[[NewSite], None] = lambda _: None,
 ) -> Path:
     """Write cluster.toml, and a site for each file.
 
     A `base_port` of 0 picks free ports. `{site}` in `host` stands for a site's name.
     """
     offer = offer or SiteTerms()
-    ports = range(base_port, base_port + len(files)) if base_port else _free_ports(len(files))
+    tables: list[tuple[str, Path | str, SiteRows | None]] = [(_name_of(f, offer), f, None) for f in files]
+    if site_column({"site": offer.site_column}, len(files)):
+        tables = [(rows.site, files[0], rows) for rows in _split(files[0], offer)]
+    ports = range(base_port, base_port + len(tables)) if base_port else _free_ports(len(tables))
     _require_absent(folder / CLUSTER_FILE, folder / "coordinator.key")
     keys = KeyPair.generate()
     card = checked(CoordinatorCard, {"name": name, "key": keys.public}, "the coordinator")
     sites = [
         _plan_site(
-            folder / site_name(file),
+            folder / site,
             file,
             offer,
             [card],
-            address=f"{host.replace('{site}', site_name(file))}:{port}",
+            rows,
+            site,
+            address=f"{host.replace('{site}', site)}:{port}",
             listen=bind and f"{bind}:{port}",
         )
-        for file, port in zip(files, ports, strict=True)
+        for (site, file, rows), port in zip(tables, ports, strict=True)
     ]
     _require_ignored(offer, sites)
     settings = {"version": 1, "timeout": 15, "deadline": 3600, "sites": [_plain(site.card) for site in sites]}
     checked(ClusterSettings, settings, "each file's name names its site")
     for site in sites:
         site.write()
+        planned(site)
     with _writing(folder):
         keys.save(folder / "coordinator.key")
         (folder / COORDINATOR_CARD).write_text(card_text(card), encoding="utf-8")
@@ -186,6 +266,8 @@ def _id_of(table: Table, options: TableOptions) -> str | None:
     numbers = dict(zip(table.number_names, table.numbers.T, strict=True))
     named = [name for name in table.names if named_as_id(name)]
     ids = [name for name in named if name not in numbers or number_look(name, numbers[name]) == "id"]
+    if len(ids) > 1:  # transaction_id tells the rows apart, and customer_id does not
+        ids = [name for name in ids if not repeats(table, name)]
     return ids[0] if len(ids) == 1 else None
 
 

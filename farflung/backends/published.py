@@ -1,9 +1,10 @@
 """Private sites inside this process: `.release` files, and tables that are published as a daemon would."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, cast
 
@@ -11,13 +12,18 @@ from coordinator.sites import Job, Sites
 from farflung.backends.embedded import EmbeddedSites
 from protocol import codec
 from protocol.errors import InputError, SiteRefused
+from protocol.limits import MAX_LEVELS
 from protocol.messages.base import Reply, ReplyT, Request
-from protocol.messages.columns import Describe, Description, TableOptions
+from protocol.messages.columns import TableOptions
 from protocol.messages.release import Release
+from site_node.jobs.private import PrivateJob
 from site_node.jobs.published import PublishedJob
 from site_node.privacy.noise import rho_of
+from site_node.privacy.publisher import Publisher
 from site_node.privacy.release import publish
-from site_node.privacy.schema import draft_schema
+from site_node.privacy.rows import RealRows
+from site_node.privacy.schema import MOST_NAMED, draft_schema
+from site_node.privacy.state import Store
 from site_node.stand_in.release_file import SUFFIX, read_release
 from site_node.tables.read import read_table
 from site_node.tables.table import Table
@@ -43,50 +49,54 @@ def release_of(
     table: Table, name: str, options: TableOptions, min_group: int, epsilon: float | None = None
 ) -> Release:
     """As a new daemon would publish the table. With no `epsilon`, it gets no noise."""
-    schema, rho = draft_schema(table, min_group), None if epsilon is None else rho_of(epsilon)
+    named, rho = (MAX_LEVELS, None) if epsilon is None else (MOST_NAMED, rho_of(epsilon))
+    schema = draft_schema(table, min_group, keep=options.keep, most_named=named)
     batches = (publish(replace(table, ids=None), schema, rho),) if len(table) >= min_group else ()
     return Release(site=name[:200], declared=schema, epsilon=epsilon and float(epsilon), batches=batches)
+
+
+Half = PublishedJob | PrivateJob
 
 
 class PublishedSites(Sites):
     """Each table is published once, when a job first needs it. With no `epsilon`, tables stay as they are."""
 
     def __init__(self, owned: EmbeddedSites, epsilon: float | None, options: TableOptions) -> None:
-        self.names, self._owned, self._options = owned.names, owned, options
-        self._epsilon, self._rho = epsilon, None if epsilon is None else rho_of(epsilon)
-        self._releases: dict[str, tuple[Release, Description] | None] = {}
+        self.names, self._owned, self._options, self._epsilon = owned.names, owned, options, epsilon
+        if epsilon is not None:
+            rho_of(epsilon)  # refuses one that is out of range
+        self._halves: dict[str, Callable[[], Half] | None] = {}
 
     @contextmanager
     def job(self) -> Iterator[Job]:
         for name, source in self._owned.sources.items():
-            if name not in self._releases:
-                self._releases[name] = self._publish(name, source)
+            if name not in self._halves:
+                self._halves[name] = self._opener(name, source)
         with self._owned.job() as owned:
-            yield _Job(owned, self._releases, self._owned.min_group)
+            yield _Job(owned, {name: opener() for name, opener in self._halves.items() if opener})
 
-    def _publish(self, name: str, source: Any) -> tuple[Release, Description] | None:
-        """The release, and what a daemon would know from its settings: the id, and the ignored columns."""
-        if isinstance(source, Release) or is_release(source):
-            release = source if isinstance(source, Release) else read_release(source)
-            return release, Description(rows=0)
-        if self._rho is None:
+    def _opener(self, name: str, source: Any) -> Callable[[], Half] | None:
+        least = self._owned.min_group
+        if is_release(source):
+            return partial(
+                PublishedJob, source if isinstance(source, Release) else read_release(source), least
+            )
+        if self._epsilon is None:
             return None
         table = read_table(source, self._options, name)
-        release = release_of(table, name, self._options, self._owned.min_group, self._epsilon)
-        return release, Description(rows=0, ignored=table.ignored, id=table.id_name)
+        schema = draft_schema(table, least, keep=self._options.keep)
+        rows = RealRows(replace(table, ids=None), schema)
+        return partial(
+            PrivateJob, Publisher(name, rows, Store(), self._epsilon, least), table.ignored, table.id_name
+        )
 
 
 class _Job(Job):
     one_owner = False
 
-    def __init__(
-        self, owned: Job, releases: Mapping[str, tuple[Release, Description] | None], least: int
-    ) -> None:
+    def __init__(self, owned: Job, published: Mapping[str, Half]) -> None:
         super().__init__()
-        self.names, self._owned = owned.names, owned
-        self._published = {
-            name: (PublishedJob(each[0], least), each[1]) for name, each in releases.items() if each
-        }
+        self.names, self._owned, self._published = owned.names, owned, published
 
     def ask(self, requests: Mapping[str, Request[ReplyT]]) -> dict[str, ReplyT]:
         replies = {name: cast(ReplyT, self._answer(name, request)) for name, request in requests.items()}
@@ -98,14 +108,10 @@ class _Job(Job):
     def _answer(self, name: str, request: Request[Any]) -> Reply:
         if name not in self._published:
             return cast(Reply, self._owned.ask({name: request})[name])
-        job, known = self._published[name]
         try:
-            reply = job.answer(request)
+            return self._published[name].answer(request)
         except SiteRefused as error:
             raise SiteRefused(f"site {name}: {error}", [name]) from None
-        if isinstance(request, Describe) and isinstance(reply, Description):
-            return reply.model_copy(update={"ignored": (*reply.ignored, *known.ignored), "id": known.id})
-        return reply
 
 
 def is_release(source: Any) -> bool:

@@ -10,9 +10,9 @@ import typer
 from farflung.api.table_arguments import TableArguments
 from farflung.cli import options
 from farflung.cli.output import note
-from farflung.cli.site import AllowRows, MinGroup
+from farflung.cli.site import AllowRows, Epsilon, MinGroup, Person, show_draft, site_terms
 from protocol.errors import SiteFailed
-from protocol.limits import DEFAULT_MIN_GROUP
+from protocol.limits import DEFAULT_EPSILON, DEFAULT_MIN_GROUP
 
 app = typer.Typer(no_args_is_help=True, help="Set up a cluster of site daemons, and run one on this machine.")
 
@@ -27,14 +27,16 @@ Bind = Annotated[str | None, typer.Option(metavar="IP", help="The interface that
 
 
 @app.command()
-@options.reads_tables(but=("keep",))
+@options.reads_tables()
 def init(
     folder: Folder,
     files: Annotated[
-        list[Path] | None,
+        list[str] | None,
         typer.Argument(metavar="[FILE]...", help="One table a site. With none, enrol sites later."),
     ] = None,
     base_port: BasePort = 7600,
+    epsilon: Epsilon = DEFAULT_EPSILON,
+    person: Person = None,
     allow_rows: AllowRows = 0,
     min_group: MinGroup = DEFAULT_MIN_GROUP,
     host: Host = "127.0.0.1",
@@ -46,17 +48,18 @@ def init(
 
     Example: farflung cluster init trial north.csv south.csv --allow-rows 1000
     """
-    from farflung.admin.setup import COORDINATOR_CARD, SiteTerms, init_cluster
-    from farflung.api.sources import table_options
+    from farflung.admin.setup import COORDINATOR_CARD, init_cluster
 
-    offer = SiteTerms(allow_rows, min_group, table_options(**table))
-    path = init_cluster(folder, files or (), offer, base_port=base_port, host=host, bind=bind, name=name)
+    offer = site_terms(table, allow_rows=allow_rows, min_group=min_group, epsilon=epsilon, person=person)
+    path = init_cluster(
+        folder, files or (), offer, base_port=base_port, host=host, bind=bind, name=name, planned=show_draft
+    )
     if not files:
         note(f"Wrote {path}. Send {folder / COORDINATOR_CARD} to each operator, for `farflung site init`.")
         return
     note(f"Wrote {path} and each site's site.toml. Start the sites with: farflung cluster up {folder}")
     if not allow_rows:
-        note("They send summaries only, so they refuse `top`. allow_rows in each site.toml permits it.")
+        note("They send noisy summaries only, so they refuse `top`. allow_rows in each site.toml permits it.")
 
 
 @app.command()

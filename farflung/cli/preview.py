@@ -1,19 +1,24 @@
 """Prints `farflung site preview` for an operator."""
 
+import textwrap
 from collections import defaultdict
 from typing import Any
 
 from farflung.admin.preview import JobPreview, Preview
 from farflung.cli.output import print_table, printable
-from protocol.messages.base import FEW, Reply
-from protocol.messages.columns import ColumnSummary, Description
+from farflung.cli.publishing import print_standing, schema_records
+from protocol import codec
+from protocol.messages.base import Reply
+from protocol.messages.columns import ColumnSummary, Describe, Description, TableOptions
+from site_node.jobs.published import PublishedJob
+from site_node.privacy.counts import QUESTIONS
 
+_OUTSIDE = """\
+Outside that promise:
+  the schema above; how many rows there are, and when they come and go; the times of messages;
+  `top`, if you permit it; what version 0.1 sent; the same rows published elsewhere or from a backup"""
 _CONTENTS = {
     "Description": "the row count and column summaries",
-    "LocalModel": "each group's centroid, radius and size; one covariance",
-    "Comparison": "rounded counts of the rows on which models agree",
-    "ScoreHistogram": "a histogram of scores",
-    "Scored": "how many rows are flagged, and how many cells are missing",
     "Offers": "the places and bounds of the most isolated rows",
     "Rows": "rows as they are, without ids",
     "Nearest": "distances from candidates to rows that stay",
@@ -22,25 +27,34 @@ _CONTENTS = {
 
 
 def print_preview(preview: Preview) -> None:
-    settings, jobs = preview.settings, preview.jobs
+    settings, release = preview.settings, preview.release
     _say(f"Site {settings.name} holds {preview.rows:,} rows. Nothing left it for this preview.")
     _say(f"Who may ask: {', '.join(card.name for card in settings.coordinators) or 'no one'}")
-    _say(f"Columns on offer: {', '.join(settings.columns)}")
     _say(f"Id column: {settings.id or 'none'}")
+    _say(f"\nThe schema, in {settings.schema_path}:")
+    print_table(schema_records(preview.schema.columns))
 
-    _say(f"\nfit: summaries of at least {settings.min_group} rows each")
-    _print_replies(jobs["fit"])
-    for reply, _ in jobs["fit"].replies:
-        if isinstance(reply, Description) and reply.columns:
-            print()
-            print_table([_column_record(column) for column in reply.columns])
+    _say(f"\n{textwrap.fill(preview.promise, 100)}\n{_OUTSIDE}")
+    if not (settings.id or settings.person):
+        _say("  without an id, a row whose cells change is a new row to the counts")
 
-    _say(f"\nscore: counts. The worklist stays in {settings.worklists}")
-    _print_replies(jobs["score"])
+    _say(f"\nfit and compare: {len(codec.encode(release)):,} bytes of noisy sums, which --json shows.")
+    print_standing(settings.name, preview.standing)
+    _say("An EXAMPLE, from rows made up by the schema, shows:" if preview.is_example else "It shows:")
+    shown = PublishedJob(release, settings.min_group).answer(
+        Describe(job="fit", site=0, options=TableOptions())
+    )
+    assert isinstance(shown, Description)
+    print_table([_column_record(column) for column in shown.columns if column.kind in ("number", "text")])
+
+    _say(
+        f"\nNoisy counts: a row is in at most {QUESTIONS['fit']} for fit and {QUESTIONS['score']} for score."
+    )
+    _say(f"The worklist of score stays in {settings.worklists}")
 
     _say(f"\ntop: {_verdict(preview)}")
-    _print_replies(jobs["top"])
-    if result := jobs["top"].result:
+    _print_replies(preview.top)
+    if result := preview.top.result:
         ids = " with their ids" if settings.id else ""
         _say(f"\nWith this site alone, these would leave{ids}. Other sites, n and k change the rows.")
         print_table([record | {"site": None, "local_weight": None} for record in result.records()])
@@ -79,10 +93,9 @@ def _reply_record(kind: str, replies: list[tuple[Reply, int]]) -> dict[str, Any]
 def _column_record(column: ColumnSummary) -> dict[str, Any]:
     return {
         "column": column.name,
-        "kind": column.kind,
         "mean": column.mean if column.count else None,
         "deviation": column.deviation if column.count else None,
-        "missing": "few" if column.missing == FEW else column.missing,
+        "missing": max(column.missing, 0),
         "categories_named": ", ".join(column.levels) or None,
     }
 

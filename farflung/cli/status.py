@@ -18,7 +18,18 @@ _NOT_READY = {
     "ledger": "its ledger was moved, replaced or emptied. Its operator must put it back and restart the site",
     "disk": "its ledger's disk is full or takes no writes, so no reply could be recorded",
     "worklists": "its folder for worklists cannot be written. Check `worklists` in site.toml",
+    "state": "its record of what it published is lost. Put it back, or run `farflung site renew` there",
 }
+_FIGURES = (
+    "jobs",
+    "epsilon",
+    "spent",
+    "rows_published",
+    "published_on",
+    "min_group",
+    "allow_rows",
+    "rows_sent",
+)
 Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Keep asking for this long.")]
 
 
@@ -43,7 +54,7 @@ def show_status(sites: "ClusterSites", wait: float, as_json: bool = False) -> No
     records: list[dict[str, Any]] = []
     errors: dict[str, FarflungError] = {}
     for name, found in sites.status(wait).items():
-        record = dict.fromkeys(("site", "state", "jobs", "min_group", "allow_rows", "rows_sent"))
+        record = dict.fromkeys(("site", "state", *_FIGURES))
         if isinstance(found, FarflungError):
             errors[name] = found
             record |= {"state": "unreachable" if isinstance(found, SiteFailed) else "refused"}

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from protocol.limits import MAX_COLUMNS, MAX_FEATURES, MAX_LEVELS, MAX_MAGNITUDE
 from protocol.messages.base import Count, CountOrFew, Disclosure, Done, Message, Reply, Request
+from protocol.messages.standing import Standing
 
 Look = Literal["id", "counter", "date", "clock", "possible id"]
 Separator = Annotated[str, Field(pattern=r'^([^\w"\r\n]|tab|space)$')]
@@ -59,6 +60,7 @@ class ColumnSummary(Message):
     name: str
     kind: Literal["number", "text", "date", "empty"]
     looks_like: Look | None = None
+    note: Annotated[str, Field(max_length=200)] = ""  # why the site does not measure it
     missing: CountOrFew = 0
     # Numbers. `count` rows stand under the moments; 0 means that they are withheld.
     count: Count = 0
@@ -74,6 +76,7 @@ class Description(Reply):
     columns: Annotated[tuple[ColumnSummary, ...], Field(max_length=MAX_COLUMNS)] = ()
     ignored: tuple[str, ...] = ()  # the names in `ignore` that this table has
     id: str | None = None
+    standing: Standing | None = None  # of a private site
 
     def disclosure(self) -> Disclosure:
         # A column's `count` is exact only for `top`, which has the operator's consent.

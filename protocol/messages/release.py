@@ -50,6 +50,7 @@ class Release(Reply):
     declared: Schema
     epsilon: Annotated[float, Field(gt=0)] | None  # None for one owner's files, which get no noise
     batches: tuple[Batch, ...]
+    advice: Annotated[str, Field(max_length=500)] = ""  # where it is stale: why, and what to run
 
     @model_validator(mode="after")
     def _batches_fit(self) -> Self:

@@ -6,6 +6,12 @@ from pydantic import Field
 
 from protocol.limits import MAX_COLUMNS, MAX_LEVELS, MAX_MAGNITUDE
 from protocol.messages.base import Message
+from protocol.messages.columns import match_key
+
+# Why a draft makes a column a label.
+TOO_FEW, DATES, PERSONAL = "too few values", "dates or times", "looks personal"
+FREE_TEXT = "free text, or too few rows of each value"
+LOOKS = {"id": "identifies rows", "counter": "counts rows", "date": "a date or part of one"}
 
 
 class DeclaredNumber(Message):
@@ -31,7 +37,9 @@ class DeclaredLabel(Message):
 
     kind: Literal["label"] = "label"
     name: str
-    note: str = ""
+    note: Annotated[str, Field(max_length=200)] = ""
+    numeric: bool = False  # its cells are read as numbers
+    unit: str | None = None
 
 
 Declared = Annotated[DeclaredNumber | DeclaredCategory | DeclaredLabel, Field(discriminator="kind")]
@@ -39,6 +47,24 @@ Declared = Annotated[DeclaredNumber | DeclaredCategory | DeclaredLabel, Field(di
 
 class Schema(Message):
     columns: Annotated[tuple[Declared, ...], Field(max_length=MAX_COLUMNS)]
+
+    @property
+    def by_name(self) -> dict[str, Declared]:
+        """Keyed by `match_key`."""
+        return {match_key(column.name): column for column in self.columns}
+
+    @property
+    def measured(self) -> dict[str, Declared]:
+        return {key: column for key, column in self.by_name.items() if column.kind != "label"}
+
+    def withdrawn_in(self, later: "Schema") -> set[str]:
+        """The measured columns that a later schema takes back, or of which it takes back a value."""
+        now = later.measured
+
+        def named(column: Declared) -> set[str]:
+            return {column.kind, *(f"={match_key(value)}" for value in getattr(column, "values", ()))}
+
+        return {key for key, each in self.measured.items() if key not in now or named(each) - named(now[key])}
 
     @property
     def numbers(self) -> list[DeclaredNumber]:

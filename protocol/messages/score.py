@@ -7,6 +7,7 @@ from pydantic import Field
 from protocol.limits import MAX_COLUMNS
 from protocol.messages.base import FEW, Count, Disclosure, Message, Reply, Request
 from protocol.messages.model import StoredModel
+from protocol.messages.standing import Date, Standing
 
 
 class NoisyCount(Message):
@@ -15,6 +16,8 @@ class NoisyCount(Message):
     rows: Count
     flagged: Annotated[int, Field(gt=-(1 << 62), lt=1 << 62)]  # clamping would bias a sum over sites
     margin: Count
+    persons: bool = False  # `flagged` counts the persons who have a flagged row
+    date: Date | None = None  # of the first answer, if the question was asked before
 
 
 class Scored(Reply):
@@ -25,6 +28,7 @@ class Scored(Reply):
         dict[str, Annotated[float, Field(ge=0, le=1)]], Field(max_length=MAX_COLUMNS)
     ]  # shares
     worklist: Annotated[str, Field(max_length=200)]  # the file's name in the site's worklist folder
+    standing: Standing | None = None
 
     def disclosure(self) -> Disclosure:
         return Disclosure(counts=(FEW,) * (1 + len(self.missing)))

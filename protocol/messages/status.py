@@ -1,20 +1,25 @@
-"""Messages about the daemon and the link. None of them tells anything about the table."""
+"""Messages about the daemon and the link. No cell affects them."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from protocol.messages.base import Count, Disclosure, Message, Reply, Request
+from protocol.messages.standing import Date
 
 MAX_FAILURE_CHARS = 2_000
 Cause = Literal["refused", "input", "protocol", "lost", "failed"]
-Fault = Literal["table", "ledger", "disk", "worklists"]
+Fault = Literal["table", "ledger", "disk", "worklists", "state"]
 
 
 class SiteStatus(Reply):
     ready: bool  # False while the site loads its table, or has a fault
     fault: Fault | None = None
     jobs: Count
+    epsilon: float  # its privacy level
+    spent: float  # the most that any row has cost, as epsilon
+    rows_published: Count
+    published_on: Date | None  # the latest batch
     min_group: Count
     allow_rows: Count
     rows_sent: Count

@@ -1,112 +1,116 @@
-"""The table on offer: read once, again when its file changes, and narrowed to the pinned columns."""
+"""The table on offer, read as its schema declares it: once, and again when it may have changed."""
 
 import threading
 from collections.abc import Iterable
 from dataclasses import replace
 
-from protocol.errors import InputError, JobLost, SiteRefused
-from protocol.messages.columns import TableOptions, match_key
+import numpy as np
+
+from protocol.errors import InputError, JobLost
+from protocol.messages.columns import match_key
+from protocol.messages.schema import LOOKS, DeclaredLabel, Schema
+from site_node.daemon.schema_file import SchemaFile, schema_for
+from site_node.privacy.rows import RealRows
 from site_node.settings import SiteSettings, log, stamp
-from site_node.tables.read import read_table
-from site_node.tables.table import Table
+from site_node.tables.declared import column_as_text, read_declared
+from site_node.tables.identifiers import name_words
+from site_node.tables.table import Table, Text
 
 _UNREADABLE = "its table cannot be read as site.toml describes it. The site's log has the details"
-_FOR_JOBS = {
-    "id",
-    "ignore",
-    "keep",
-    "text",
-    "categories",
-    "missing",
-    "optional",
-}  # the other options are the operator's
 
 
 class Snapshot:
     """One version of the table. A job holds on to it, whatever happens to the file."""
 
-    def __init__(self, settings: SiteSettings) -> None:
-        self.version = version_of(settings)
-        self._settings = settings
-        self._reread: dict[TableOptions, Table] = {}
-        self.table = self._read(settings.reading)
-
-    def for_job(self, asked: TableOptions, *, permits_top: bool, keep_ids: bool) -> Table:
-        """The table under a job's options, as far as a coordinator may set them."""
-        own = self._settings.reading
-        _refuse_overrides(own, asked)
-        missing = tuple(sorted(set(asked.missing) - set(own.missing)))
-        if missing and not permits_top:
-            # Blanking a chosen value and watching the summaries change would find single cells.
-            raise SiteRefused(f"only its operator may say which cells are missing. Ask for {missing[0]!r} "
-                              "under `missing` in site.toml")  # fmt: skip
-        text = _among(self.table.number_names, asked.text)
-        categories = _among(self.table.number_names, asked.categories)
-        table = self.table
-        if missing or text or categories:
-            added = {"missing": own.missing + missing, "text": own.text + text, "categories": categories}
-            table = self._read_with(own.model_copy(update=added))
-        named = (*table.names, *own.ignore, *([table.id_name] if table.id_name and not keep_ids else []))
-        ignored = _among(named, asked.ignore)
-        if table.id_name in ignored:
-            table = replace(table, ids=None, id_name=None)
-        return replace(table.narrowed(name for name in table.names if name not in ignored), ignored=ignored)
-
-    def _read_with(self, options: TableOptions) -> Table:
-        table = self._reread.get(options)
-        if table is None:
-            table = self._read(options)
-            self._reread = {options: table}  # one copy at most
-        return table
-
-    def _read(self, options: TableOptions) -> Table:
-        settings = self._settings
-        try:
-            table = read_table(settings.data, options)
-        except InputError as error:
-            raise InputError(str(error), public=_UNREADABLE) from None
-        if version_of(settings) != self.version:
+    def __init__(self, settings: SiteSettings, file: SchemaFile, incoming: bool = False) -> None:
+        self.version = _version(settings, file, incoming)
+        self.schema = schema = offered(settings, file)
+        source, person = settings.source(incoming), settings.person
+        self.options = settings.reading.model_copy(update={"decimal": settings.decimal or file.decimal})
+        numbers = {each.name: getattr(each, "unit", None) for each in schema.columns if _is_numeric(each)}
+        texts = [each.name for each in schema.columns if not _is_numeric(each)]
+        ignore = tuple(set(settings.ignore) - set(_among(settings.ignore, [person or ""])))
+        options = self.options.model_copy(update={"ignore": ignore, "number": ()})
+        table, self.misfits = read_declared(source, options, numbers, [*texts, *filter(None, [person])])
+        if _version(settings, file, incoming) != self.version:
             raise JobLost("its data file changed while it was being read")
-        present = set(map(match_key, (*table.names, table.id_name or "")))
-        if lacking := [name for name in settings.columns if match_key(name) not in present]:
-            message = f"{settings.data} has no column {lacking[0]}, which `columns` in site.toml lists"
-            raise InputError(message, public=_UNREADABLE)
-        if absent := set(settings.ignore) - set(_among(settings.ignore, table.ignored)):
-            # It may be a misspelling of a column that is meant to stay in.
-            message = f"{settings.data} has no column {min(absent)}, which `ignore` in site.toml lists"
-            raise InputError(message, public=_UNREADABLE)
-        table = table.narrowed(_among(table.names, settings.columns))
+        if incoming and not len(table):
+            table = _without_rows(list(numbers), texts)
+        else:
+            _require_columns(settings, table, source, () if incoming else settings.columns)
+        log.info("read %d rows from %s", len(table), source)
+        for column, cells in self.misfits.items():
+            log.warning("%d cells of %s do not fit the schema, and are taken as missing", len(cells), column)
+        persons = column_as_text(table, person) if person else None
+        table = table.narrowed(_among(table.names, schema.by_name))
         if settings.id is None:
             table = replace(table, ids=None, id_name=None)
-        log.info("read %d rows and %d columns from %s", len(table), len(table.names), settings.data)
-        return replace(table, source="its table", ignored=())  # errors that cross the wire name no path
+        self.table = replace(table, source="its table", ignored=())  # errors that cross the wire name no path
+        # A frame's unnamed index counts the rows of one export, so it cannot tell which are new.
+        counts_rows = name_words(table.id_name or "").startswith("unnamed ")
+        known = replace(self.table, ids=None, id_name=None) if counts_rows else self.table
+        reading = self.options.model_dump_json(include={"missing", "text", "decimal", "negative"})
+        self.rows = RealRows(known, schema, persons, person, reading)
 
 
 class Source:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._latest: Snapshot | None = None
+        self._latest: dict[bool, Snapshot] = {}
 
-    def snapshot(self, settings: SiteSettings) -> Snapshot:
+    def snapshot(self, settings: SiteSettings, incoming: bool = False) -> Snapshot:
+        """Nothing shows that a query's rows have changed, so those are read each time."""
         with self._lock:
-            if self._latest is None or self._latest.version != version_of(settings):
-                self._latest = None  # free it first
-                self._latest = Snapshot(settings)
-            return self._latest
+            try:
+                file, latest = schema_for(settings), self._latest.pop(incoming, None)
+                is_query = settings.query or (incoming and settings.incoming_query)
+                if is_query or latest is None or latest.version != _version(settings, file, incoming):
+                    del latest  # free it first
+                    latest = Snapshot(settings, file, incoming)
+            except InputError as error:
+                raise InputError(str(error), public=_UNREADABLE) from None
+            self._latest[incoming] = latest
+            return latest
 
 
-def version_of(settings: SiteSettings) -> tuple[object, ...]:
-    return stamp(settings.data), settings.data, settings.reading, settings.columns
+def offered(settings: SiteSettings, file: SchemaFile) -> Schema:
+    """The declared columns that `columns` lists. The one that names persons is never measured."""
+    listed, person = set(map(match_key, settings.columns)), match_key(settings.person or "")
+    return Schema(
+        columns=tuple(
+            DeclaredLabel(name=each.name, note=LOOKS["id"]) if key == person else each
+            for key, each in file.declared.by_name.items()
+            if key in listed - {match_key(settings.id or "")}
+        )
+    )
 
 
-def _refuse_overrides(own: TableOptions, asked: TableOptions) -> None:
-    """Each of these could make the site offer other cells than its operator checked."""
-    if asked.id is not None and match_key(asked.id) != match_key(own.id or ""):
-        pinned = f"its id column is {own.id}" if own.id else "it offers no id column"
-        raise SiteRefused(f"{pinned}. Leave out --id, or ask its operator to set `id` in site.toml")
-    for name in sorted(TableOptions.model_fields.keys() - _FOR_JOBS):
-        if getattr(asked, name) not in (None, (), getattr(own, name)):
-            raise SiteRefused(f"only its operator may set `{name}`, in site.toml")
+def version_of(settings: SiteSettings, incoming: bool = False) -> tuple[object, ...]:
+    path = settings.incoming if incoming and settings.incoming else settings.data
+    chosen = settings.reading, settings.columns, settings.person, settings.site_column, settings.site_value
+    return () if settings.query else stamp(path), path, settings.query, chosen
+
+
+def _version(settings: SiteSettings, file: SchemaFile, incoming: bool) -> tuple[object, ...]:
+    return version_of(settings, incoming), file.columns, file.decimal
+
+
+def _is_numeric(column: object) -> bool:
+    return getattr(column, "kind", "") == "number" or getattr(column, "numeric", False)
+
+
+def _require_columns(settings: SiteSettings, table: Table, source: object, columns: Iterable[str]) -> None:
+    """An absent name in `ignore` may be a misspelling of a column that is meant to stay in."""
+    present = set(map(match_key, (*table.names, *table.ignored, table.id_name or "")))
+    named = {"columns": columns, "ignore": settings.ignore if columns else (), "person": [settings.person]}
+    for setting, names in named.items():
+        if lacking := [name for name in names if name and match_key(name) not in present]:
+            raise InputError(f"{source} has no column {lacking[0]}, which `{setting}` in site.toml lists")
+
+
+def _without_rows(numbers: list[str], texts: list[str]) -> Table:
+    empty = dict.fromkeys(texts, Text(np.empty(0, np.int32), ()))
+    return Table("", (*numbers, *texts), tuple(numbers), np.empty((0, len(numbers))), empty)
 
 
 def _among(names: Iterable[str], wanted: Iterable[str]) -> tuple[str, ...]:

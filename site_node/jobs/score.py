@@ -1,23 +1,66 @@
-"""Site half of `score`: the flagged rows go to a worklist that stays here, and only counts leave."""
+"""Site half of `score`: the flagged rows go to a worklist that stays here, and only noisy counts leave."""
 
-from protocol.errors import ProtocolError
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from protocol.messages.base import Reply, Request
+from protocol.messages.columns import Description, FeatureSpace, match_key
+from protocol.messages.release import Release
+from protocol.messages.schema import Declared
 from protocol.messages.score import NoisyCount, Scored, ScoreRows
-from site_node.jobs.state import SiteJob, answer
-from site_node.scoring.features import missing_cells
+from protocol.messages.standing import Standing
+from site_node.privacy.counts import Counts
+from site_node.privacy.publisher import Publisher
+from site_node.privacy.state import StateLost
+from site_node.tables.table import Table
+from site_node.worklists.misfits import Misfits
 from site_node.worklists.writer import write_worklist
 
 
-@answer.register
-def score_rows(request: ScoreRows, job: SiteJob) -> Scored:
-    if job.worklists is None:
-        raise ProtocolError("this site has no folder for worklists")
-    scores, name = write_worklist(job.table, request.model, request.site, job.worklists, request.run)
-    rows, step = len(scores), job.min_group
+@dataclass(frozen=True)
+class ScoreJob:
+    """`table` holds the rows of `counts`, under the job's options."""
 
-    def rounded(count: int) -> int:
-        return rows if rows - count < step <= count else count // step * step
+    table: Table
+    misfits: Misfits
+    worklists: Path
+    counts: Counts
+    publisher: Publisher | None  # None for incoming rows, of which no release speaks
 
-    counted = NoisyCount(rows=rows, flagged=rounded(int((scores > 1).sum())), margin=step)
-    gaps = missing_cells(job.table, request.model.space).items()
-    missing = {column: rounded(cells) / rows for column, cells in gaps if cells >= step}
-    return Scored(rows=rows, counted=counted, arrived=None, missing=missing, worklist=name)
+    def answer(self, request: Request[Any]) -> Reply:
+        if not isinstance(request, ScoreRows):
+            return Description(rows=len(self.table), ignored=self.table.ignored, id=self.table.id_name)
+        table, model = self.table, request.model
+        misfits = {name: cells for name, cells in self.misfits.items() if name in table.names}
+        scores, name = write_worklist(table, model, request.site, self.worklists, request.run, misfits)
+        counted, arrived, missing, standing = NoisyCount(rows=0, flagged=0, margin=0), None, {}, None
+        try:
+            counted, arrived = self.counts.flagged(request, scores > 1)
+            if self.publisher:
+                release, standing = self.publisher.release()
+                missing = _missing_shares(release, model.space)
+        except StateLost as error:  # the worklist is written all the same
+            standing = Standing(epsilon=self.counts.epsilon, advice=f"It counts no rows: {error}")
+        return Scored(
+            rows=len(table),
+            counted=counted,
+            arrived=arrived,
+            missing=missing,
+            worklist=name,
+            standing=standing,
+        )
+
+
+def _missing_shares(release: Release, space: FeatureSpace) -> dict[str, float]:
+    """From the profile, for the model's columns."""
+    if not release.batches:
+        return {}
+    shares, rows = zip(*((each.profile.filled_shares, each.rows) for each in release.batches), strict=True)
+    columns: list[Declared] = [*release.declared.numbers, *release.declared.categories]
+    filled = np.average(shares, axis=0, weights=rows).clip(0, 1).tolist()
+    by_key = {match_key(column.name): share for column, share in zip(columns, filled, strict=True)}
+    gaps = {column.name: round(1 - by_key.get(match_key(column.name), 1), 6) for column in space.columns}
+    return {name: share for name, share in gaps.items() if share}

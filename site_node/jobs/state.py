@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, singledispatch
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,7 +27,6 @@ class SiteJob:
 
     load: Callable[[TableOptions], Table]
     min_group: int = DEFAULT_MIN_GROUP
-    worklists: Path | None = None  # where `score` leaves its results
     site: int = 0
     pairs: int = 0  # distances computed, for benchmarks
     states: dict[type, Any] = field(default_factory=dict)  # with `site`, all that requests change

@@ -1,4 +1,4 @@
-"""The policy gate. Every request passes `admit`, and every reply passes `release` or stays here."""
+"""The policy gate. Every request passes `admit`, and every reply passes `release` or `record`, or stays."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -79,6 +79,15 @@ class Gate:
             )
             self._record(entry)
         account.rows_sent.update(disclosure.rows)
+
+    def record(self, request: Request[Any], summaries: int, size: int, account: Account) -> None:
+        """`release`, for a reply that comes from noisy sums alone."""
+        coordinator = self.settings().coordinator_named_by(account.key)
+        if coordinator is None:
+            raise SiteRefused("key not accepted")
+        fields: dict[str, Any] = {"coordinator": coordinator, "key": account.key, "job": account.job}
+        fields |= {"purpose": account.purpose, "request": type(request).__name__}
+        self._record(Entry(time=datetime.now(UTC), bytes=size, summaries=summaries, **fields))
 
     @property
     def room(self) -> int:

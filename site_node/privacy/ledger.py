@@ -2,23 +2,32 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
 
 from pydantic import BaseModel, ValidationError
 
 from protocol.errors import InputError
-from site_node.output.durable import sync, sync_folder
+from site_node.output.durable import locked, sync, sync_folder
 from site_node.privacy.exposure.past import PastTotals
 
 _HEADING = b'{"ledger":"farflung","version":1}\n'
 
 
+class Spending(BaseModel):
+    """Noise was drawn for `rows` rows. `rho` and `epsilon` are the most that any row has cost so far."""
+
+    serial: int = 0  # of the state that holds the result
+    rows: int = 0
+    rho: float = 0.0
+    epsilon: float = 0.0
+
+
 class Entry(BaseModel):
-    """One reply. It names rows by place and by keyed hash, and holds no cell."""
+    """One reply, or one `spending`. It names rows by place and by keyed hash, and holds no cell."""
 
     time: datetime
     coordinator: str
@@ -34,6 +43,13 @@ class Entry(BaseModel):
     gone: int = 0  # exposed rows that have no place, since the table no longer holds them
     ids: tuple[int, ...] = ()
     new_rows: tuple[str, ...] = ()  # hashes of the rows that had never left before
+    spending: Spending | None = None
+
+    def spending_record(self) -> dict[str, Any] | None:
+        if not self.spending:
+            return None
+        figures = self.spending.model_dump(exclude={"serial"})
+        return {"time": self.time.strftime("%Y-%m-%dT%H:%M:%SZ"), "noise_for": self.purpose, **figures}
 
 
 @dataclass
@@ -77,7 +93,8 @@ class JobTotals:
 def by_job(entries: Iterable[Entry]) -> list[JobTotals]:
     jobs: dict[tuple[str, str], JobTotals] = {}
     for entry in entries:
-        jobs.setdefault((entry.key, entry.job), JobTotals(entry)).add(entry)
+        if not entry.spending:
+            jobs.setdefault((entry.key, entry.job), JobTotals(entry)).add(entry)
     return list(jobs.values())
 
 
@@ -85,15 +102,16 @@ def read_entries(path: Path) -> Iterator[Entry]:
     return (entry for entry, _ in _entries_and_ends(path))
 
 
-def _entries_and_ends(path: Path) -> Iterator[tuple[Entry, int]]:
+def _entries_and_ends(path: Path, start: int = 0) -> Iterator[tuple[Entry, int]]:
     """A last line without its end is a write that a crash cut short. Its reply was never sent."""
     try:
         with path.open("rb") as file:
             if not _HEADING.startswith(file.readline()):
                 raise InputError(f"{path} is not a ledger that this version of farflung can read")
+            file.seek(max(start, file.tell()))
             for number, line in enumerate(file, 2):
                 if line.endswith(b"\n"):
-                    yield _parse(line, f"{path}, line {number}"), file.tell()
+                    yield _parse(line, f"{path}, line {number}" if not start else str(path)), file.tell()
     except FileNotFoundError:
         return
     except OSError as error:
@@ -113,32 +131,60 @@ class Ledger:
     def __init__(self) -> None:
         self.rows_sent: set[str] = set()
         self.past = PastTotals()
+        self._spending = Spending()
 
     def append(self, entry: Entry) -> None:
         self.rows_sent.update(entry.new_rows)
+        self._spending = entry.spending or self._spending
+
+    def spend(self, purpose: str, spending: Spending) -> None:
+        nobody: dict[str, Any] = {"coordinator": "", "key": "", "job": "", "request": ""}
+        self.append(Entry(time=datetime.now(UTC), purpose=purpose, bytes=0, spending=spending, **nobody))
+
+    def spending(self) -> Spending:
+        """The latest."""
+        return self._spending
 
 
 class DiskLedger(Ledger):
-    def __init__(self, path: Path) -> None:
+    """One daemon at a time may hold it. An operator's command may add to it while the daemon runs."""
+
+    def __init__(self, path: Path, *, for_daemon: bool = True) -> None:
         super().__init__()
         self._path, self.past = path, PastTotals(path.with_suffix(".totals"))
+        self._end = 0  # of the last whole entry
         try:
             self._file = open(path, "ab", buffering=0)  # noqa: SIM115 (its lock lasts as long as the daemon)
-            _lock(self._file, path)
-            self._end = 0  # of the last whole entry
-            for entry, end in _entries_and_ends(path):
-                super().append(entry)
-                self._end = end
-            if not self._end:
-                self._write(_HEADING)
-                sync_folder(path.parent)
+            if for_daemon:
+                _lock(self._file, path)
+            with self._caught_up():
+                if not self._end:
+                    self._write(_HEADING)
+                    sync_folder(path.parent)
         except OSError as error:
             raise InputError(f"cannot write the ledger {path}: {error.strerror}") from None
 
     def append(self, entry: Entry) -> None:
         """Returns once the entry is on disk."""
-        self._write(entry.model_dump_json(exclude_defaults=True).encode() + b"\n")
-        super().append(entry)
+        with self._caught_up():
+            self._write(entry.model_dump_json(exclude_defaults=True).encode() + b"\n")
+            super().append(entry)
+
+    def spending(self) -> Spending:
+        if os.fstat(self._file.fileno()).st_size > self._end:
+            with self._caught_up():
+                pass
+        return self._spending
+
+    @contextmanager
+    def _caught_up(self) -> Iterator[None]:
+        """Takes in what another process has written, and keeps it from writing more."""
+        with locked(self._path):
+            if self.is_in_place() and os.fstat(self._file.fileno()).st_size > self._end:
+                for entry, end in _entries_and_ends(self._path, self._end):
+                    super().append(entry)
+                    self._end = end
+            yield
 
     def close(self) -> None:
         self._file.close()

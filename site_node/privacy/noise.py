@@ -14,11 +14,11 @@ import numpy as np
 
 from anomaly_math.runtime.kernel import Floats, Ints
 from protocol.errors import InputError
+from protocol.limits import LEAST_EPSILON, MOST_EPSILON
 from protocol.messages.profile import NoisySum
 
 DELTA = 1e-6
 PROFILE_SHARE, GROUPS_SHARE, COUNTS_SHARE = 0.2, 0.6, 0.2
-LEAST_EPSILON, MOST_EPSILON = 0.1, 100.0
 
 # Sums are of whole numbers, so that rounding cannot carry a row's trace. Two factors of 2**16 and 2**20 rows
 # stay under 2**53, where floats are still exact.

@@ -81,7 +81,7 @@ def test_by_default_a_site_sends_summaries_and_refuses_top(tmp_path):
     refusal = site.describe("top")
     assert refusal.cause == "refused"
     assert "allow_rows" in refusal.text
-    assert [entry.purpose for entry in read_entries(site.ledger)] == ["fit"]
+    assert [entry.purpose for entry in read_entries(site.ledger)] == ["publish", "fit"]
 
 
 def test_a_job_cannot_borrow_the_requests_of_another(tmp_path):
@@ -261,8 +261,9 @@ def test_missing_tokens_come_from_the_site_or_from_a_job_that_it_trusts_with_row
     site = Site(tmp_path, rows, allow_rows=1)
     assert site.describe("top").columns[0].missing == 0
     assert site.describe("top", missing=("-200.0",), id="Patient_ID").columns[0].missing == 12
-    edit(site.path, allow_rows=0, missing=["-200.0"])
-    assert site.describe(missing=("-200.0",)).columns[0].missing == 12
+    edit(site.path, missing=["-200.0"])
+    assert site.describe("top").columns[0].missing == 12
+    assert site.describe("fit", missing=("-200.0",)).rows == 40
 
 
 def test_an_error_quotes_no_cell_and_no_path_but_the_log_has_them(tmp_path, caplog):

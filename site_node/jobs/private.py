@@ -1,0 +1,32 @@
+"""`fit` at a private site: real rows answer one noisy count, and the release answers all else."""
+
+from typing import Any
+
+from protocol.messages.base import Reply, Request
+from protocol.messages.columns import Description
+from protocol.messages.fit import CountRealScores
+from site_node.jobs.published import PublishedJob
+from site_node.privacy.counts import Counts
+from site_node.privacy.publisher import Publisher
+from site_node.scoring.scorer import Scorer
+from site_node.worklists.misfits import fitted
+
+
+class PrivateJob:
+    def __init__(self, publisher: Publisher, ignored: tuple[str, ...], id_name: str | None) -> None:
+        rows = publisher.rows
+        release, self._standing = publisher.release()
+        self._counts = Counts(rows, publisher.store, publisher.epsilon)
+        self._published = PublishedJob(release, publisher.min_group, rows.schema, ignored, id_name)
+
+    def answer(self, request: Request[Any]) -> Reply:
+        if isinstance(request, CountRealScores):
+            space, scorer = request.model.space, Scorer(request.model)
+            needed = [column.name for column in space.columns]
+            return self._counts.histogram(
+                request, lambda rows: scorer.scores(fitted(rows.with_columns(needed), space)[0], request.site)
+            )
+        reply = self._published.answer(request)
+        return (
+            reply.model_copy(update={"standing": self._standing}) if isinstance(reply, Description) else reply
+        )
