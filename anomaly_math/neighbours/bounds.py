@@ -2,7 +2,7 @@
 
 A few rows are *tracked*: they have a neighbour list, which each batch of candidates tightens. Every other
 row ranks under the *floor*, which mostly the screen has shown. When too few tracked rows are above the
-floor to make an offer, the floor is lowered and more rows are tracked.
+floor to make an offer, the floor is lowered and more rows are tracked. Equal rows share a search.
 """
 
 from collections.abc import Iterator
@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anomaly_math.neighbours.blocks import Blocks, build_blocks
+from anomaly_math.neighbours.equal_rows import equal_rows
 from anomaly_math.neighbours.lists import new_lists, tighten
 from anomaly_math.neighbours.ranking import NO_CUTOFF, Cutoff, best
 from anomaly_math.neighbours.screen import new_goal, screen
 from anomaly_math.runtime.kernel import Floats, Ints
 
 _LOOK_AHEAD = 128  # lowering the floor costs a pass over all rows, so later passes prepare many offers
+_LOOK_AHEAD_CELLS = 1 << 24  # of their lists
 _STEP = 0.5  # of the way from the lower bound up to the last floor
 _STAGE_GROWTH = 6
 _SMALLEST_BATCH = 256
@@ -45,14 +47,15 @@ class Bounds:
         self.blocks, self.keys, self.k, self.weight = blocks, keys, k, weight
         self.own_rows = own_rows
         self.pairs = 0
-        self._untracked = np.full(
-            len(keys), np.inf if own_rows else -np.inf
-        )  # -inf: tracked, sent or retired
+        # -inf: tracked, sent or retired
+        self._untracked = np.full(len(keys), np.inf if own_rows else -np.inf)
         self._floor = Cutoff(np.inf, -1) if own_rows else NO_CUTOFF
         self._lower_bound = NO_CUTOFF
         self._taper = 1 / blocks.points.shape[1]
         self._seen: list[Floats] = []
         self._tracked, self._lists = self._unbounded(np.arange(0 if own_rows else len(keys)))
+        if own_rows:  # a site that is alone never meets a candidate, and needs only each list's end
+            self._lists = self._lists[:, -1:]
 
     def __getstate__(self) -> dict[str, Any]:
         """Spark stores the bounds each round, and the rows only once."""
@@ -63,16 +66,19 @@ class Bounds:
         self._lower_bound = lower_bound
         self._tracked = self._tracked.passing(lower_bound)
         if len(candidates):
+            if self._lists.shape[1] < self.k:
+                self._tracked, self._lists = self._unbounded(self._tracked.positions)
+                self._tracked = self._tightened(self._tracked, self._lists, self.blocks)
             if self._floor.above(lower_bound):
                 self._seen.append(candidates)
-            self._tracked = self._tightened(
-                self._tracked, self._lists, build_blocks(candidates, self.blocks.metric)
-            ).passing(lower_bound)
+            source = build_blocks(candidates, self.blocks.metric)
+            self._tracked = self._tightened(self._tracked, self._lists, source).passing(lower_bound)
 
     def offer(self, count: int, seed: int) -> tuple[Ints, Floats]:
         """The keys and bounds of the `count` best active rows."""
         while self._floor.above(self._lower_bound) and len(self._tracked.passing(self._floor).keys) < count:
-            self._track_more(count * (_LOOK_AHEAD if self._floor.weight < np.inf else 1))
+            ahead = min(count * _LOOK_AHEAD, _LOOK_AHEAD_CELLS // self._lists.shape[1])
+            self._track_more(max(count, ahead) if self._floor.weight < np.inf else count)
         chosen = best(self._tracked.weights, self._tracked.keys, count, seed)
         return self._tracked.keys[chosen], self._tracked.weights[chosen]
 
@@ -113,15 +119,12 @@ class Bounds:
         """Lower the floor by a step, but not past the `count` best untracked rows."""
         self._floor = self._next_floor()
         seen = build_blocks(np.concatenate([self.blocks.points[:0], *self._seen]), self.blocks.metric)
-        found = [self._unbounded(np.empty(0, np.int64))]
-        for positions in self._unscreened(count, seen):
-            batch, lists = self._unbounded(positions)
-            for source in (self.blocks, seen):
-                batch = self._tightened(batch, lists, source)
-                self._untracked[batch.positions] = batch.weights
-                self._learn_taper(lists)
-                batch = batch.passing(self._lower_bound)
-            found.append((batch, lists))
+        found = [(self._tracked.take(slice(0)), self._lists)]
+        for positions, slots in self._unscreened(count, seen):
+            batch, lists = self._searched(positions, slots, seen)
+            if len(batch.keys) > 4 * count:
+                batch = batch.take(best(batch.weights, batch.keys, 4 * count))
+            found.append((batch, np.ascontiguousarray(lists[:, -self._lists.shape[1] :])))
             if sum(len(each.keys) for each, _ in found) >= count:
                 tracked, lists = _joined(found)
                 kept = tracked.take(best(tracked.weights, tracked.keys, 4 * count))  # spares save work later
@@ -131,6 +134,20 @@ class Bounds:
         self._tracked = tracked.take(np.argsort(tracked.positions))  # rows in tree order share the cache
         self._untracked[tracked.positions] = -np.inf
 
+    def _searched(self, positions: Ints, slots: Ints, seen: Blocks) -> tuple[_Tracked, Floats]:
+        """Those of the rows that pass the lower bound. Rows in one slot are equal, and stand together."""
+        first = np.diff(slots, prepend=-1) > 0
+        (distinct, lists), slots = self._unbounded(positions[first]), np.cumsum(first) - 1
+        weights = np.empty(len(lists))
+        for source in (self.blocks, seen):
+            distinct = self._tightened(distinct, lists, source)
+            weights[distinct.slots] = distinct.weights
+            self._learn_taper(lists)
+            distinct = distinct.take(distinct.weights >= self._lower_bound.weight)
+        self._untracked[positions] = weights = weights[slots]
+        batch = _Tracked(positions, self.keys[self.blocks.order[positions]], weights, slots)
+        return batch.passing(self._lower_bound), lists
+
     def _next_floor(self) -> Cutoff:
         """Rows near the lower bound can wait: by their turn, candidates often let the screen clear them."""
         floor, lowest = self._floor.weight, self._lower_bound.weight
@@ -138,16 +155,18 @@ class Bounds:
             return Cutoff(lowest + _STEP * (min(floor, 1.5 * lowest) - lowest), -1)
         return self._lower_bound
 
-    def _unscreened(self, count: int, seen: Blocks) -> Iterator[Ints]:
+    def _unscreened(self, count: int, seen: Blocks) -> Iterator[tuple[Ints, Ints]]:
         """Batches of untracked rows that the screen cannot put under the floor, which rises between them."""
         size = min(max(2 * count, _SMALLEST_BATCH), _LIST_CELLS // self.k)
         waiting = np.flatnonzero(self._untracked >= self._floor.weight)
         for stage in _likely_first(waiting, self.blocks.sparseness, count):
             screened_at = self._floor.weight
             stage = self._screen(stage, seen)
-            for start in range(0, len(stage), size):
-                batch = stage[start : start + size]
-                yield batch if self._floor.weight == screened_at else self._screen(batch, seen)
+            for batch, slots in equal_rows(self.blocks, stage, size):
+                if self._floor.weight != screened_at:
+                    self._screen(batch, seen)
+                left = self._untracked[batch] >= self._floor.weight
+                yield batch[left], slots[left]
 
     def _screen(self, positions: Ints, seen: Blocks) -> Ints:
         goal = new_goal(self.k, self.weight, self._floor.weight, self._taper)

@@ -6,14 +6,17 @@ all infinite, as a known reach, or as the result of an earlier search over other
 
 import numpy as np
 
+from anomaly_math.neighbours.all_pairs import compare_all
 from anomaly_math.neighbours.blocks import Blocks
 from anomaly_math.neighbours.lanes import LANES
 from anomaly_math.neighbours.metric import Metric
-from anomaly_math.neighbours.search import Queries, compare_all, search
+from anomaly_math.neighbours.search import Queries, search
 from anomaly_math.runtime.cores import in_pieces
 from anomaly_math.runtime.kernel import Floats, Ints
 
 _NO_ROWS = np.empty((0, 0), np.int64)
+_LONG_LIST = 256
+_ROWS_A_NEIGHBOUR = 4  # with long lists and no more rows than this, an index rules out too few
 
 
 def new_lists(count: int, k: int, reaches: Floats | None = None) -> Floats:
@@ -33,15 +36,16 @@ def tighten(
 ) -> tuple[Floats, int]:
     """Merge the blocks' rows into `lists[slots]`. Returns the lists' weights and the pairs compared.
 
-    `rows`, if given, receives the row that each distance leads to. A query stops early once it weighs less
-    than `floor`; its list is then only an upper bound.
+    `rows`, if given, receives the row that each distance leads to. A query may stop early once it weighs
+    less than `floor`; its list is then only an upper bound.
     """
-    count = len(queries)
+    count, k = len(queries), lists.shape[1]
     slots = np.arange(count) if slots is None else slots
-    skip = np.full(count, -1) if skip is None else skip
-    weights = np.empty(count)
-    arguments = (blocks, Queries(queries, skip, lists, slots, rows), weight, floor, weights)
-    tiles = in_pieces(search, count, *arguments, smallest=8 if len(blocks.tiles) > 1 << 20 else 128)
+    asked = Queries(queries, np.full(count, -1) if skip is None else skip, lists, slots, rows)
+    if k >= _LONG_LIST and len(blocks.order) <= _ROWS_A_NEIGHBOUR * k:
+        return _by_all_pairs(blocks.points, blocks.metric, asked, weight), count * len(blocks.order)
+    weights, smallest = np.empty(count), 8 if len(blocks.tiles) > 1 << 20 or k >= _LONG_LIST else 128
+    tiles = in_pieces(search, count, blocks, asked, weight, floor, weights, smallest=smallest)
     return weights, sum(tiles) * min(LANES, len(blocks.order))
 
 
@@ -49,9 +53,14 @@ def tighten_by_all_pairs(
     points: Floats, metric: Metric, queries: Floats, lists: Floats, *, skip: Ints, rows: Ints = _NO_ROWS
 ) -> int:
     """As `tighten`, by the nested loop. Returns the pairs compared."""
-    asked = Queries(queries, skip, lists, np.arange(len(queries)), rows)
-    in_pieces(compare_all, len(queries), points, metric, asked, smallest=1 + (1 << 18) // (points.size + 1))
+    _by_all_pairs(points, metric, Queries(queries, skip, lists, np.arange(len(queries)), rows), "sum")
     return len(queries) * len(points)
+
+
+def _by_all_pairs(points: Floats, metric: Metric, asked: Queries, weight: str) -> Floats:
+    weights, smallest = np.empty(len(asked.points)), 1 + (1 << 18) // (points.size + 1)
+    in_pieces(compare_all, len(weights), points, metric, asked, weight, weights, smallest=smallest)
+    return weights
 
 
 def weigh(lists: Floats, weight: str) -> Floats:

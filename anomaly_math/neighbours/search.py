@@ -1,4 +1,4 @@
-"""The kernels that fill neighbour lists: through the index, or by comparing all pairs."""
+"""The kernel that fills neighbour lists through the index."""
 
 import math
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from anomaly_math.neighbours import walk
 from anomaly_math.neighbours.blocks import GROUP, Blocks, select
 from anomaly_math.neighbours.lanes import LANES, first_bit, mask_at_most, prefetch, splat, store
 from anomaly_math.neighbours.merging import Pending, merge, new_pending
-from anomaly_math.neighbours.metric import Metric, distance
+from anomaly_math.neighbours.metric import distance
 from anomaly_math.neighbours.walk import Scratch
 from anomaly_math.runtime.kernel import Floats, Ints, Singles, bare_kernel, step
 
@@ -76,7 +76,7 @@ def _search(
             if group >= 0:
                 tiles += _search_group(blocks, group, point, queries.skip[query], distances, found, working)
             if group >= 0 or low == 0:
-                weights[query] = _weigh_one(distances, weight)
+                weights[query] = weigh_one(distances, weight)
             if weights[query] < floor or weights[query] == 0:
                 break
             if listed < 0 or (high < groups and group == working.homes[query - start]):
@@ -172,29 +172,8 @@ def _measure(
     merge(distances, found, pending, count)
 
 
-def compare_all(start: int, stop: int, points: Floats, metric: Metric, queries: Queries) -> None:
-    _compare_all(start, stop, points, metric, queries, new_pending(queries.lists.shape[1]))
-
-
-@bare_kernel
-def _compare_all(
-    start: int, stop: int, points: Floats, metric: Metric, queries: Queries, pending: Pending
-) -> None:
-    for query in range(start, stop):
-        point, distances = queries.points[query], queries.lists[queries.slots[query]]
-        found, count = queries.rows[query] if len(queries.rows) else queries.skip[:0], 0
-        for row in range(len(points)):
-            measured = distance(metric, point, points[row])
-            if measured < distances[-1] and row != queries.skip[query]:
-                pending.distances[count], pending.rows[count] = measured, row
-                count += 1
-            if count == len(distances) or row == len(points) - 1:
-                merge(distances, found, pending, count)
-                count = 0
-
-
 @step
-def _weigh_one(distances: Floats, weight: int) -> float:
+def weigh_one(distances: Floats, weight: int) -> float:
     if weight == KTH:
         return float(distances[-1])
     total = 0.0

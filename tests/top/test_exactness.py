@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 from scipy.spatial import cKDTree
 
 import farflung
+from anomaly_math.neighbours.blocks import build_blocks
+from anomaly_math.neighbours.bounds import Bounds
+from anomaly_math.neighbours.metric import new_metric
 from farflung.backends.embedded import EmbeddedSites
 from tests import oracle
 
@@ -196,6 +199,22 @@ def test_bad_arguments_get_a_clear_error(arguments, message):
 )
 @pytest.mark.parametrize("shape", ["ties", "duplicates", "normal", "far clusters"])
 def test_long_neighbour_lists_match_brute_force(shape, method, pool):
-    parts = np.split(SHAPES[shape](np.random.default_rng(6), (900, 3)), 3)
-    result = farflung.top(embedded(parts, pool), 100, 500, method=method, scale="none")
-    oracle.assert_same_top(result, oracle.ranking(parts, 500), 100, exact_ties=shape == "ties")
+    parts = np.split(SHAPES[shape](np.random.default_rng(6), (1500, 3)), 3)
+    result = farflung.top(embedded(parts, pool), 100, 300, method=method, scale="none")
+    oracle.assert_same_top(result, oracle.ranking(parts, 300), 100, exact_ties=shape == "ties")
+
+
+@pytest.mark.parametrize("pool", [True, False])
+@pytest.mark.parametrize("n, k", [(10, 5), (700, 40), (2500, 130)])
+def test_many_copies_of_few_rows_keep_their_order(n, k, pool):
+    rows = (np.random.default_rng(7).random((6000, 7)) < [0.5, 0.5, 0.5, 0.5, 0.3, 0.2, 0.1]).astype(float)
+    weights = np.cumsum(cKDTree(rows).query(rows, k + 1)[0], axis=1)[:, -1]
+    expected = [(*divmod(row, 2000), weights[row]) for row in np.argsort(-weights, kind="stable")]
+    oracle.assert_same_top(farflung.top(embedded(np.split(rows, 3), pool), n, k, scale="none"), expected, n)
+
+
+def test_equal_rows_share_a_search():
+    points = np.random.default_rng(8).integers(0, 2, (50_000, 5)).astype(float)
+    bounds = Bounds(build_blocks(points, new_metric()), np.arange(50_000), 50, "sum", own_rows=True)
+    assert bounds.offer(10, seed=0)[0].tolist() == list(range(10))
+    assert bounds.pairs < 64 * len(points) / 4  # a search compares at least one tile of 64
