@@ -51,7 +51,8 @@ def score(
 
     with as_sites(sources, spark=spark, table=table) as sites:
         progress("scoring at the sites")
-        scoring = Scoring(model.stored, n, output is not None, ignored, checked_at(sites, checked))
+        done = checked_at(sites, checked, options.id or model.options.id)
+        scoring = Scoring(model.stored, n, output is not None, ignored, done)
         if isinstance(sites, OwnedSites):
             chunks = partial(Model(model.stored, model.options).chunks, given=options)  # light, for Spark
             try:

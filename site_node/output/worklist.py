@@ -69,5 +69,7 @@ def all_lines(
 
 
 def _field(cell: Any) -> str:
-    text = "" if cell is None else str(csv_cell(cell))
+    if not isinstance(cell, str):
+        return "" if cell is None else str(cell)
+    text: str = csv_cell(cell)
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -26,11 +27,8 @@ class Line(NamedTuple):
 
 
 def read_lines(path: str | os.PathLike[str], id_name: str | None = None) -> list[Line]:
-    """The rows that a table with a column `id` lists, or else the cells of its first column."""
-    try:
-        table = read_table(path, TableOptions(header=True, id="id", categories=_OF_A_LIST), only=_OF_A_LIST)
-    except InputError:
-        table = read_table(path, TableOptions(header=False, id="c1"), only=())
+    """The rows that a file lists: under `id_name` or `id`, or else in its first column."""
+    table = _read_ids(path, id_name)
     texts = {match_key(name): text for name, text in table.texts.items()} | {"id": table.ids}
 
     def cell(name: str, row: int) -> str | None:
@@ -39,7 +37,20 @@ def read_lines(path: str | os.PathLike[str], id_name: str | None = None) -> list
 
     rows = [row for row in range(len(table)) if cell("flagged", row) != "0"]
     lines = [Line(*(cell(name, row) for name in Line._fields)) for row in rows]
-    return [line for line in lines if (line.id or line.row) and not (id_name and line == Line(id_name))]
+    return [line for line in lines if line.id or line.row]
+
+
+def _read_ids(path: str | os.PathLike[str], id_name: str | None) -> Table:
+    for name in filter(None, (id_name, "id")):
+        with suppress(InputError):
+            return read_table(
+                path, TableOptions(header=True, id=name, categories=_OF_A_LIST), only=_OF_A_LIST
+            )
+    table = read_table(path, TableOptions(header=False, id="c1"), only=())
+    # A list's ranks must not pass for ids.
+    if len(table) and table.ids and match_key(table.ids.cell(0) or "") in ("rank", "site", "row"):
+        raise InputError(f"{path} looks like a list, but its column `id` is gone or cannot be read.")
+    return table
 
 
 @dataclass(frozen=True)
@@ -49,10 +60,15 @@ class Checked:
     ids: frozenset[tuple[str | None, str]] = field(default_factory=frozenset)
 
     @classmethod
-    def of(cls, given: str | os.PathLike[str] | Iterable[object] | None, sites: Sequence[str]) -> "Checked":
+    def of(
+        cls,
+        given: str | os.PathLike[str] | Iterable[object] | None,
+        sites: Sequence[str],
+        id_name: str | None,
+    ) -> "Checked":
         if not isinstance(given, str | os.PathLike):
             return cls(frozenset((None, str(each)) for each in (() if given is None else given)))
-        lines = read_lines(given)
+        lines = read_lines(given, id_name)
         if lines and not any(line.id for line in lines):
             raise InputError(f"{given} holds no ids, and a row's place may have changed. List it with --id.")
         # A site is named by its file, which may have another name each month.

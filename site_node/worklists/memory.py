@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from site_node.worklists.checked import Line
 from site_node.worklists.prints import Prints
@@ -86,11 +87,14 @@ class Memory:
             places = {name: place for place, name in enumerate(json.loads(names))}
             now = [place for place, name in enumerate(prints.columns) if name in places]
             then = [places[prints.columns[place]] for place in now]
-            waiting = defaultdict(list)
-            for entry in reversed(by_layout[layout] if now else []):
-                waiting[entry.id, np.frombuffer(entry.cells, "<u8")[then].tobytes()].append(entry)
-            for at, cells in enumerate(prints.cells[:, now] if waiting else ()):
-                if at not in found and (alike := waiting.get((prints.ids[at], cells.tobytes()))):
+            entries, waiting = by_layout[layout][::-1], defaultdict(list)
+            if not (now and entries):
+                continue
+            stored = np.frombuffer(b"".join(each.cells for each in entries), "<u8").reshape(len(entries), -1)
+            for entry, cells in zip(entries, _each_row(stored[:, then]), strict=True):
+                waiting[entry.id, cells].append(entry)
+            for at, key in enumerate(zip(prints.ids, _each_row(prints.cells[:, now]), strict=True)):
+                if at not in found and (alike := waiting.get(key)):
                     found[at] = alike.pop()
         return found
 
@@ -134,6 +138,11 @@ class _Finder:
             return [there]
         choices = self._by_id.get(id_, []), self._by_reasons.get((id_, line.reasons), [])
         return next((entries for entries in choices if len(entries) == 1), [])
+
+
+def _each_row(cells: NDArray[np.uint64]) -> list[bytes]:
+    whole, size = cells.tobytes(), cells.itemsize * cells.shape[1]
+    return [whole[start : start + size] for start in range(0, len(whole), size)]
 
 
 @contextmanager

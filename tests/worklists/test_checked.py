@@ -37,6 +37,7 @@ def ids(result):
         ("007\n=1+1\nNA\n", "utf-8"),
         ("007\r\n\r\n'=1+1\r\nNA", "utf-16"),
         ("patient,comment\n007,fine\n=1+1,\nNA,asked\n", "utf-8-sig"),
+        ("number,PATIENT\n1,007\n2,=1+1\n3,NA\n", "utf-8"),
         ("site;row;id;score;flagged\nn;0;007;2,5;1\nn;1;'=1+1;2,1;1\nn;2;NA;1,5;1\nn;3;p3;0,5;0\n", "cp1252"),
     ],
 )
@@ -49,6 +50,12 @@ def test_a_file_of_checked_rows_as_people_save_it(tmp_path, text, encoding):
 def test_a_file_of_one_id_or_none(tmp_path, text):
     (tmp_path / "done.txt").write_text(text)
     assert [line.id for line in read_lines(tmp_path / "done.txt")] == text.split()
+
+
+def test_ranks_do_not_pass_for_ids(tmp_path):
+    (tmp_path / "done.csv").write_text("rank,site,score\n1,north,2.5\n2,north,1.5\n")
+    with pytest.raises(farflung.InputError, match="column `id` is gone"):
+        read_lines(tmp_path / "done.csv", "patient")
 
 
 def test_checked_rows_leave_the_list_and_change_no_count(model, tmp_path):
