@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from protocol.errors import InputError
 from protocol.messages.columns import column_and_token, match_key
-from site_node.tables.batch import Batch, Cells, Wanted
+from site_node.tables.batch import Batch, Cells, Column, Wanted
 from site_node.tables.cells import proven_marks
 from site_node.tables.footer import Footer
 from site_node.tables.kinds import ColumnReader, as_cells, recoded, trimmed
@@ -64,12 +64,14 @@ def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], sourc
             continue
         if name not in readers:
             readers[name] = ColumnReader(name, wanted)
-        values = readers[name].read(column, batch)
+        values = _read(readers[name], column, batch)
         if isinstance(values, Text):
             texts[name] = values
         else:
             numbers[name] = values
-    matrix = _side_by_side(list(numbers.values()), len(batch.places))
+    matrix = (
+        _scattered(numbers, batch) if batch.sparse else _side_by_side([*numbers.values()], len(batch.places))
+    )
     names = tuple(name for name in batch.columns if name in numbers or name in texts)
     table = Table(
         source, names, tuple(numbers), matrix, texts, ids, id_name, tuple(ignored), batch.from_array
@@ -93,6 +95,24 @@ def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], sourc
         remarks=remarks,
         footer_rows=wanted.options.footer_rows,
     )
+
+
+def _read(reader: ColumnReader, column: Column, batch: Batch) -> NDArray[Any] | Text:
+    if (rows := batch.sparse.get(reader.name)) is None:
+        return reader.read(column, batch)
+    values = reader.read(column, replace(batch, places=np.asarray(batch.places)[rows]))
+    if not isinstance(values, Text):
+        return values
+    codes = np.full(len(batch.places), -1, np.int32)
+    codes[rows] = values.codes
+    return replace(values, codes=codes)
+
+
+def _scattered(columns: dict[str, NDArray[Any]], batch: Batch) -> NDArray[np.float64]:
+    matrix = np.full((len(batch.places), len(columns)), np.nan)
+    for place, (name, values) in enumerate(columns.items()):
+        matrix[batch.sparse.get(name, slice(None)), place] = values
+    return matrix
 
 
 def _side_by_side(columns: Sequence[NDArray[Any]], rows: int) -> NDArray[np.float64]:

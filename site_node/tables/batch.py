@@ -5,7 +5,7 @@ import decimal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -48,6 +48,7 @@ class Wanted:
         self.usual = usual or options  # how a model's training tables were read
         stated_id = self.usual.id if options.id is None else options.id
         self.id = None if stated_id is None else match_key(stated_id)
+        self.whole = False  # all rows will be held at once, so a batch need not be small
         self.verdicts: dict[str, ColumnKind] = {}  # by name, from an earlier reading
         self.ignored = {match_key(name) for name in options.ignore} - {self.id}
         self.only = None if only is None else {*map(match_key, only), self.id}
@@ -128,6 +129,15 @@ class Batch:
     point_in_doubt: bool = False  # 1.234 may well be over a thousand, as between semicolons
     source_rows: NDArray[np.int64] | None = None  # see `Table`
     unread: dict[str, Cells] = field(default_factory=dict)  # ignored columns, which may label a footer
+    sparse: dict[str, NDArray[np.intp]] = field(default_factory=dict)  # these arrays cover only these rows
+
+    def dense(self) -> Self:
+        """With a cell for every row in every column."""
+        columns = dict(self.columns)
+        for name, rows in self.sparse.items():
+            columns[name] = spread = np.full(len(self.places), np.nan)
+            spread[rows] = self.columns[name]
+        return replace(self, columns=columns, sparse={})
 
     def place(self, row: int) -> str:
         return f"{self.place_word} {self.places[row]}"

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from anomaly_math.runtime.kernel import Floats
+from site_node.tables.table import Floats
 
 FEWEST_DATES = 5  # one amount of the right size in thirty passes for a day
 _SERIALS = (32_874, 54_789)  # a spreadsheet's days, from 1990 to 2050

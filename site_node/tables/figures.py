@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from site_node.tables.table import Table
+from site_node.tables.table import Floats, Table
 
-Floats = NDArray[np.float64]
 ColumnFigures = dict[str, Floats]  # by column, in the order of `Figures`
 
 _NO_CELLS = np.array([0, 0, 0, 0, np.nan, np.nan])

@@ -13,7 +13,7 @@ from site_node.tables.batch import Batch
 from site_node.tables.cells import as_text
 from site_node.tables.figures import ColumnFigures, Figures, added_figures, column_figures
 from site_node.tables.kinds import recoded
-from site_node.tables.table import Table
+from site_node.tables.table import Floats, Table
 
 _LAST_ROWS = 8
 _KEPT_ROWS = 1_000  # which show how rare a column's extreme is
@@ -23,8 +23,6 @@ _DEVIATION = re.compile(r"(sd|std|st\.? ?dev|std\.? ?dev\w*|standard deviation)\
 _COUNT = re.compile(r"(n|count)\W*", re.IGNORECASE)
 _EXTREME = re.compile(r"(max|min)(im(um|a))?\W*|highest|lowest", re.IGNORECASE)
 _NOTE = re.compile(r"([*©] ?|# )\w+ |```|(sources?|notes?):|(exported|generated|printed)[: ]", re.IGNORECASE)
-
-Floats = NDArray[np.float64]
 
 
 class Footer:

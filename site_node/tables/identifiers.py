@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from anomaly_math.runtime.kernel import Floats
 from protocol.messages.columns import Look
 from site_node.tables.calendar_columns import FEWEST_DATES, calendar_look, names_a_period
+from site_node.tables.table import Floats
 
 # A name's last word says what the column is: account_no identifies, but account_balance measures.
 _ID_NAME = re.compile(r"(.* )?(id|uuid|guid|identifier|rowid|userid)|id( no| nr| number)|unnamed \d+")

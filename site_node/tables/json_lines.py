@@ -32,7 +32,9 @@ def batches(blocks: Iterator[str], wanted: Wanted) -> Iterator[Batch]:
                 if records.is_full:
                     yield _awaiting(records.take("line"), wanted)
                 records.add(_record(text, line), line)
-        yield _awaiting(records.take("line"), wanted) if following else records.take("line")
+        if following and not wanted.whole:
+            yield _awaiting(records.take("line"), wanted)
+    yield records.take("line")
 
 
 def _awaiting(batch: Batch, wanted: Wanted) -> Batch:

@@ -90,10 +90,11 @@ def source_name(source: object, otherwise: str) -> str:
 
 
 def source_batches(source: object, wanted: Wanted) -> Iterator[Batch]:
-    return _batches(source, wanted) or array_batches(as_array(source), wanted)
+    return map(Batch.dense, _batches(source, wanted) or array_batches(as_array(source), wanted))
 
 
 def _whole(source: object, wanted: Wanted, name: str) -> Table:
+    wanted.whole = True
     if isinstance(source, str | os.PathLike) and not os.path.isfile(os.path.expanduser(source)):
         return joined(list(_tables(source, wanted, name)))  # a pipe can be read only once
     # The first rows nearly always tell each column's kind. Where they may not, all the rows decide.
@@ -103,6 +104,7 @@ def _whole(source: object, wanted: Wanted, name: str) -> Table:
         if not (several and may_be_numbers(table, wanted)):
             return table
         del table
+    wanted.whole = False
     wanted.verdicts = verdicts(source_batches(source, wanted), wanted)
     return joined(list(_tables(source, wanted, name)))
 

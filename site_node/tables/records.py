@@ -6,11 +6,20 @@ from typing import Any
 import numpy as np
 
 from protocol.errors import InputError
-from site_node.tables.batch import Batch, Cells, Column, Wanted, check_width, column_names, column_of
+from site_node.tables.batch import (
+    BATCH_CELLS,
+    Batch,
+    Cells,
+    Column,
+    Wanted,
+    check_width,
+    column_names,
+    column_of,
+)
 
 Record = Mapping[Any, Any]
 
-_BATCH_CELLS = 1 << 23  # absent cells cost little, and each column of a batch costs much
+_CHUNK_CELLS = 1 << 23  # absent cells cost little, and each column of a batch costs much
 
 
 class Records:
@@ -19,16 +28,20 @@ class Records:
     def __init__(self, wanted: Wanted) -> None:
         self.wanted = wanted
         self.places: list[int] = []
+        self.cells = 0
         self.by_key: dict[Any, tuple[list[int], list[Any]]] = {}
         self._names: list[str] = []
 
     @property
     def is_full(self) -> bool:
-        return len(self.places) * len(self.by_key) >= _BATCH_CELLS
+        if self.wanted.whole:
+            return self.cells >= BATCH_CELLS
+        return len(self.places) * len(self.by_key) >= _CHUNK_CELLS
 
     def add(self, record: Record, place: int) -> None:
         row, by_key = len(self.places), self.by_key
         self.places.append(place)
+        self.cells += len(record)
         for key, value in record.items():
             try:
                 rows, values = by_key[key]
@@ -42,25 +55,20 @@ class Records:
         """The rows since the last batch, under every key so far. An absent key is a missing cell."""
         if len(self._names) != len(self.by_key):
             self._names = column_names(list(self.by_key), self.wanted)
-        columns = {
-            name: None if self.wanted.skips(name) else self._column(name, *cells)
-            for name, cells in zip(self._names, self.by_key.values(), strict=True)
-        }
-        batch = Batch(columns, self.places, place_word)
-        self.places, self.by_key = [], {key: ([], []) for key in self.by_key}
+        columns: dict[str, Column | None] = dict.fromkeys(self._names)
+        sparse, count = {}, len(self.places)
+        for name, (rows, values) in zip(self._names, self.by_key.values(), strict=True):
+            if not self.wanted.skips(name):
+                columns[name] = held = column_of(values, self.wanted.as_written(name))
+                if len(rows) < count and isinstance(held, Cells):
+                    codes = np.full(count, len(held.levels), np.int32)
+                    codes[rows] = held.codes
+                    columns[name] = Cells(codes, [*held.levels, ""])
+                elif len(rows) < count:
+                    sparse[name] = np.array(rows, np.intp)
+        batch = Batch(columns, np.array(self.places, np.intp), place_word, sparse=sparse)
+        self.places, self.cells, self.by_key = [], 0, {key: ([], []) for key in self.by_key}
         return batch
-
-    def _column(self, name: str, rows: list[int], values: list[Any]) -> Column:
-        held = column_of(values, self.wanted.as_written(name))
-        if len(rows) == len(self.places):
-            return held
-        if isinstance(held, Cells):
-            codes = np.full(len(self.places), len(held.levels), np.int32)
-            codes[rows] = held.codes
-            return Cells(codes, [*held.levels, ""])
-        column = np.full(len(self.places), np.nan)
-        column[rows] = held
-        return column
 
 
 def record_batches(source: Sequence[object], wanted: Wanted) -> Iterator[Batch]:

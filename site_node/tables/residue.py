@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anomaly_math.runtime.kernel import Floats
+from site_node.tables.table import Floats
 
 _SHARE = 1e-13  # of the value: some hundreds of roundings
 _NEAR_ZERO = 1e-10  # what is left when amounts of up to a million cancel

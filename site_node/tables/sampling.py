@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from anomaly_math.runtime.kernel import Ints
 from site_node.tables.table import Table, Text
 
 
-def take_rows(table: Table, rows: Ints | slice) -> Table:
+def take_rows(table: Table, rows: NDArray[np.int64] | slice) -> Table:
     def of_text(text: Text) -> Text:
         return replace(text, codes=text.codes[rows])
 

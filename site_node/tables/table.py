@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from protocol.messages.columns import match_key
 
+Floats = NDArray[np.float64]  # not that of the kernels, whose import of Numba outlasts most readings
 Mark = Literal[".", ","]
 Remarks = Counter[tuple[str, str]]  # how many cells of a column were read in an unusual way; see `remarks`
 

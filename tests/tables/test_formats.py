@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import json
 import subprocess
 import sys
 
@@ -205,6 +206,17 @@ def test_json_lines(saved):
     assert "line 5, column a" in str(refusal(saved(text + '{"a": "many"}\n')))
 
 
+def test_sparse_keys_read_as_their_dense_table(saved, monkeypatch):
+    monkeypatch.setattr("site_node.tables.records.BATCH_CELLS", 200)
+    random = np.random.default_rng(0)
+    records = [{f"k{key}": random.normal() for key in random.choice(40, 3)} for _ in range(300)]
+    records += [{"word": word} for word in ("a", "b", "c")] + records[:99] + [{"word": 7}, {"word": None}]
+    path = saved("".join(json.dumps(each) + "\n" for each in records))
+    for options in ({}, {"missing": (str(min(records[5].values())),)}, {"text": ("k3",)}):
+        assert read(path, **options) == read(records, **options) == read(pd.DataFrame(records), **options)
+    assert "line 405, column k1" in str(refusal(saved(path.read_text() + '{"k1": 1e301}\n')))
+
+
 def test_a_json_list(saved):
     text = '[\n {"a": 1, "in": {"x": 2}},\n {"a": null}\n]'
     assert read(saved(text)) == read(saved(text.replace("\n", ""))) == {"a": [1, None], "in.x": [2, None]}
@@ -218,7 +230,7 @@ def test_slow_libraries_load_only_where_needed(saved, tmp_path):
         from site_node.tables.read import TableOptions, read_table
         for source in [[[1.0]], *sys.argv[1:]]:
             read_table(source, TableOptions())
-            print(*sorted({"pandas", "polars", "pyarrow", "charset_normalizer"} & set(sys.modules)))
+            print(*sorted({"pandas", "polars", "pyarrow", "charset_normalizer", "numba"} & set(sys.modules)))
     """
     paths = [saved("a\n1\n"), saved("a,b\n" + "1,x\n?,y\n" * 40_000, "big.csv")]
     done = subprocess.run([sys.executable, "-c", script, *paths, tmp_path / "t.parquet"], capture_output=True)
