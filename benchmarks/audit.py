@@ -1,10 +1,11 @@
-"""Audits the release: how far one worst-case row shifts each noisy sum, in units of that sum's noise.
+"""Audits all that a site sends: how far one worst-case row shifts each noisy sum, in units of its noise.
 
     python -m benchmarks.audit
 
-A table is published many times with the row, and as often with the row blank. A later sum depends on earlier
-ones, so every run is shown the same earlier results. The shift is read where a sum enters the sampler, and
-its noise is measured from what comes out. A shift of s costs rho = s**2 / 2, and shifts add up as squares.
+A table is published, and asked for counts until it has none left, many times with the row and as often with
+the row blank. A later sum depends on earlier ones, so every run is shown the same earlier results. The shift
+is read where a sum enters the sampler, and its noise is measured from what comes out.
+A shift of s costs rho = s**2 / 2, and shifts add up as squares.
 """
 
 import argparse
@@ -16,9 +17,15 @@ from unittest.mock import patch
 
 import numpy as np
 
+from protocol.messages.base import Done
+from protocol.messages.fit import CountRealScores
 from protocol.messages.schema import DeclaredCategory, DeclaredNumber, Schema
+from protocol.messages.score import ScoreRows
 from site_node.privacy import noise
-from site_node.privacy.release import publish
+from site_node.privacy.counts import QUESTIONS, Counts
+from site_node.privacy.publisher import Publisher
+from site_node.privacy.rows import RealRows
+from site_node.privacy.state import Store
 from site_node.tables.table import Table, Text
 
 EPSILON, WHOLE = 8, 1.45
@@ -42,12 +49,14 @@ def watching(earlier=None, halved=None):
     runs, real_noisy, real_gaussian = {}, noise.Budget._noisy, noise._gaussian
 
     def noisy(budget, name, share, total, bound):
-        outputs = []
+        outputs, key = [], name
+        if name in QUESTIONS:
+            key = f"{name} count {1 + sum(each.startswith(f'{name} count') for each in runs)}"
 
         class Sampler:
             def __init__(self, scale):
                 self.map = real_gaussian(scale).map
-                self._draw = real_gaussian(scale / 2 if name == halved else scale)
+                self._draw = real_gaussian(scale / 2 if key == halved else scale)
 
             def __call__(self, values):
                 outputs.append(self._draw(values))
@@ -55,11 +64,27 @@ def watching(earlier=None, halved=None):
 
         with patch.object(noise, "_gaussian", Sampler):
             result = real_noisy(budget, name, share, total, bound)
-        runs[name] = Run(total.ravel().astype(float), np.array(outputs[0], float), share * budget.rho, result)
-        return earlier[name].result if earlier else result
+        runs[key] = Run(total.ravel().astype(float), np.array(outputs[0], float), share * budget.rho, result)
+        return earlier[key].result if earlier else result
 
     with patch.object(noise.Budget, "_noisy", noisy):
         yield runs
+
+
+def ask_all_counts(rows, scores_of, epsilon=EPSILON):
+    """One question more than the allowance, of each kind. Each request differs, so none is answered twice."""
+    counts = Counts(rows, Store(), epsilon)
+    model = Done()  # counts use a model only to tell one question from another
+    for site in map(str, range(QUESTIONS["fit"] + 1)):
+        counts.histogram(CountRealScores.model_construct(model=model, site=site, edges=np.ones(1)), scores_of)
+    for site in map(str, range(QUESTIONS["score"] + 1)):
+        counts.flagged(ScoreRows.model_construct(model=model, site=site), scores_of(rows.table) > 1)
+
+
+def whole_life(table, schema):
+    rows = RealRows(table, schema)
+    Publisher("audit", rows, Store(), EPSILON, min_group=10).release()
+    ask_all_counts(rows, lambda some: np.nan_to_num(np.abs(some.numbers[:, 0]) / 4))
 
 
 def neighbours(rows):
@@ -70,6 +95,9 @@ def neighbours(rows):
     numbers, codes = random.normal(size=(rows, 3)), random.integers(2, size=rows).astype(np.int32)
     numbers[0] = 1e300
     table = Table("audit", (*names, "ward"), names, numbers, {"ward": Text(codes, ("x", "y"))})
+    table = replace(
+        table, ids=Text(np.arange(rows, dtype=np.int32), list(map(str, range(rows)))), id_name="id"
+    )
     return schema, table, blanked(table, [0])
 
 
@@ -99,13 +127,12 @@ class Finding:
 def audit(rows, repeats, halved=None):
     """By sum; and the shift of all outputs together as an outsider would estimate it, with its error."""
     schema, *tables = neighbours(rows)
-    rho = noise.rho_of(EPSILON)
     with watching() as first:
-        publish(tables[0], schema, rho)
+        whole_life(tables[0], schema)
     seen = defaultdict(lambda: ([], []))
     for _, side in np.ndindex(repeats, 2):
         with watching(first, halved) as runs:
-            publish(tables[side], schema, rho)
+            whole_life(tables[side], schema)
         for name, run in runs.items():
             seen[name][side].append(run)
     findings, tells = {}, np.zeros((2, repeats))
@@ -121,9 +148,7 @@ def audit(rows, repeats, halved=None):
 
 
 def whole(findings):
-    """With the counts' share, as if all of it had been spent on this row."""
-    counts = 2 * noise.COUNTS_SHARE * noise.rho_of(EPSILON)
-    shift = math.sqrt(sum(each.shift**2 for each in findings.values()) + counts)
+    shift = math.sqrt(sum(each.shift**2 for each in findings.values()))
     error = math.sqrt(sum((each.shift**2 * each.error) ** 2 for each in findings.values())) / shift**2
     return Finding(shift, WHOLE, error)
 
@@ -141,8 +166,8 @@ def main():
             print(f"| {name} | {each} | {weakened.passed} |")
             passed &= each.passed and not weakened.passed
         total = whole(findings)
-        print(f"| all, with the counts' share | {total} | |")
-        print(f"\nFrom the release's outputs alone: {apart:.2f} ± {error:.2f}")
+        print(f"| all | {total} | |")
+        print(f"\nFrom the outputs alone: {apart:.2f} ± {error:.2f}")
         passed &= total.passed
     raise SystemExit(0 if passed else "The audit failed.")
 

@@ -19,6 +19,8 @@ from protocol.messages.columns import (
     TableOptions,
     match_key,
 )
+from protocol.messages.schema import TOO_FEW
+from protocol.messages.standing import Standing
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Agreement:
     roles: list[ColumnRole]
     notes: list[str]  # what the user should check
     empty: list[str] = field(default_factory=list)  # "pulse at west", for a column with no value there
+    published: dict[str, Standing] = field(default_factory=dict)  # of the private sites
 
     @property
     def id(self) -> str | None:
@@ -71,8 +74,16 @@ def agree(job: Job, purpose: Literal["top", "fit"], options: TableOptions, scale
     if purpose == "top":  # a model has notes of its own on absent sites
         notes += [f"Site {name} has no rows." for name, count in rows.items() if not count]
     columns = (pair for by_site in summaries.values() for pair in by_site.items())
-    empty = [f"{column.name} at {site}" for site, column in columns if column.kind == "empty"]
-    return Agreement(space, rows, roles, notes, empty)
+    gaps = ((site, each) for site, each in columns if each.kind == "empty" and each.note in ("", TOO_FEW))
+    empty = [f"{column.name} at {site}" for site, column in gaps]
+    published = {name: each.standing for name, each in descriptions.items() if each.standing}
+    return Agreement(space, rows, roles, notes + _publication_notes(published), empty, published)
+
+
+def _publication_notes(published: dict[str, Standing]) -> list[str]:
+    dates = [f"{name} {each.rows:,} rows on {each.date}" for name, each in published.items() if each.rows]
+    stale = [f"Site {name}: {each.advice}." for name, each in published.items() if each.advice]
+    return [f"Published with noise: {some_of(dates)}."] * bool(dates) + stale
 
 
 def _match_columns(descriptions: dict[str, Description]) -> dict[str, dict[str, ColumnSummary]]:

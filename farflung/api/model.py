@@ -162,6 +162,7 @@ class Model(Tabular):
         ]
 
     def as_dict(self) -> dict[str, Any]:
+        published = self.agreement.published if self.agreement else {}
         return {
             "kind": self.stored.kind,
             "settings": self.plan and self.plan.model_dump(mode="json"),
@@ -172,6 +173,7 @@ class Model(Tabular):
             "left_out": list(self.left_out),
             "notes": self.notes,
             "columns": [role.as_dict() for role in self.agreement.roles] if self.agreement else [],
+            "published": {name: each.model_dump() for name, each in published.items()},
             "bytes_sent": sum(each.bytes_sent for each in self.traffic.values()),
             "traffic": {name: each.as_dict() for name, each in self.traffic.items()},
         }

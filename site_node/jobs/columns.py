@@ -116,7 +116,7 @@ def _as_declared(summary: ColumnSummary, declared: Declared | None, kept: set[st
         return ColumnSummary(name=summary.name, kind="date")
     look = next((look for look, note in LOOKS.items() if note == declared.note), None)
     look = None if match_key(summary.name) in kept else look
-    return summary.model_copy(update={"looks_like": look, "note": declared.note})
+    return summary.model_copy(update={"looks_like": look, "note": declared.note or "declared a label"})
 
 
 def level_counts(text: Text) -> list[int]:

@@ -29,7 +29,8 @@ def read_declared(
 ) -> tuple[Table, Misfits]:
     """Only these columns and the id. `numbers` gives each one's unit, which a cell may leave out.
 
-    With no decimal mark in `options`, a cell is read by the point unless it can only be read by the comma.
+    With no decimal mark in `options`, a cell is read by the point unless it can only be read by the comma,
+    and 1,234 does not fit.
     """
     # Stated, so that the quick reader does not take the mark from other rows.
     stated = options.model_copy(update={"decimal": options.decimal or "."})
@@ -111,6 +112,7 @@ def _written(text: str, unit: str | None, mark: str | None, negative: str) -> fl
             return float(text.replace(",", ".") if mark == "," else text)
     number, qualifier = as_amount(text)
     if number and number.unit in ("", unit):
-        value = number.value(mark or number.mark)
+        in_doubt = not (mark or number.mark) and number.by_point != number.by_comma
+        value = None if in_doubt else number.value(mark or number.mark)
         return value and value * (-1 if qualifier == negative else 1)
     return BOOLEANS.get(text.lower())

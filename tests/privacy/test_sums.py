@@ -1,6 +1,7 @@
 """No row moves any noisy sum by more than its bound, and the sums' shares stay within the budget."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from benchmarks.audit import audit, blanked, watching, whole
+from benchmarks.audit import ask_all_counts, audit, blanked, watching, whole
 from protocol.errors import InputError
 from protocol.messages.schema import DeclaredCategory, DeclaredNumber, Schema
 from site_node.privacy import noise
 from site_node.privacy.release import publish
+from site_node.privacy.rows import RealRows
 from site_node.tables.table import Table, Text
 
 BOUND = 2**32  # every sum's bound, in the sampler's units
@@ -57,6 +59,26 @@ def test_blanking_a_person_moves_no_sum_past_its_bound(batch):
     np.testing.assert_equal(published.model_dump(), again.model_dump())
     spent = sum(run.rho for run in first.values())
     assert spent <= 1.05 * (1 - noise.COUNTS_SHARE) * (1 + 1e-12)
+
+
+@settings(max_examples=25)
+@given(batches(), st.sampled_from([0.0, 2.0, math.nan]))
+def test_blanking_a_person_moves_no_count_by_more_than_one(batch, score_of_a_gap):
+    schema, table, persons = batch
+    column = Text(persons.astype(np.int32), list(map(str, range(len(table)))))
+    table = replace(table, ids=replace(column, codes=np.arange(len(table), dtype=np.int32)), id_name="id")
+
+    def scores_of(rows):
+        return np.where(np.isnan(rows.numbers).any(axis=1), score_of_a_gap, 2.0)
+
+    with watching() as first:
+        ask_all_counts(RealRows(table, schema, column, "person"), scores_of)
+    with watching() as second:
+        ask_all_counts(RealRows(blanked(table, persons == persons[0]), schema, column, "person"), scores_of)
+    assert list(first) == list(second) and len(first) == 7
+    for name, run in first.items():
+        assert np.linalg.norm(run.total - second[name].total) <= BOUND, name
+    assert sum(run.rho for run in first.values()) <= 1.05 * noise.COUNTS_SHARE
 
 
 def test_the_shares_make_the_whole():
