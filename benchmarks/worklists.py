@@ -46,8 +46,8 @@ def main(rows=1_000_000, alert_rate=0.01):
             month(number, rows).to_csv(folder / "north.csv", index=False)
             table, reading = timed(read_table, folder / "north.csv", TableOptions(id="id"))
             flagged, scoring = timed(explained, Scorer(model.stored), table)
-            _, listing = timed(write_worklist, table, model.stored, "north", folder)
-            size = next(folder.glob("*.sqlite")).stat().st_size / 1e6
+            _, listing = timed(write_worklist, table, model.stored, "north", folder, folder / "listed")
+            size = (folder / "listed").stat().st_size / 1e6
             ratio = (reading + listing) / (reading + scoring)
             print(
                 f"month {number}: {flagged:,} flagged; read {reading:.2f}, score {scoring:.2f}, "

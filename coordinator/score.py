@@ -6,6 +6,7 @@ from coordinator.sites import Job
 from protocol.messages.columns import Describe, TableOptions
 from protocol.messages.model import FederatedModel, SolvingSet
 from protocol.messages.score import NoisyCount, Scored, ScoreRows
+from protocol.messages.standing import Standing
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,14 @@ class SiteCounts:
     missing: dict[str, int] = field(default_factory=dict)  # cells, by column
     noisy: NoisyCount | None = None  # what a daemon's `flagged` comes from
     arrived: NoisyCount | None = None  # the same for the rows that came since its last `score`
+    published: Standing | None = None
 
     @classmethod
     def of(cls, reply: Scored) -> "SiteCounts":
         missing = {column: round(share * reply.rows) for column, share in reply.missing.items()}
         flagged = estimate(reply.counted) if reply.counted.rows or not reply.rows else None
         missing = {column: cells for column, cells in missing.items() if cells}
-        return cls(reply.rows, flagged, reply.worklist, missing, reply.counted, reply.arrived)
+        return cls(reply.rows, flagged, reply.worklist, missing, reply.counted, reply.arrived, reply.standing)
 
     @property
     def counted(self) -> NoisyCount:

@@ -89,6 +89,10 @@ class SiteSettings(Versioned):
         return self.ledger.with_name(f"{self.ledger.stem}.state")
 
     @property
+    def memory_path(self) -> Path:
+        return self.ledger.with_name(f"{self.ledger.stem}.listed")
+
+    @property
     def has_incoming(self) -> bool:
         return bool(self.incoming or self.incoming_query)
 

@@ -20,6 +20,7 @@ def total(counts: Iterable[NoisyCount]) -> NoisyCount:
         rows=sum(each.rows for each in every),
         flagged=sum(each.flagged for each in every),
         margin=math.ceil(math.hypot(*(each.margin for each in every))),
+        persons=any(each.persons for each in every),
     )
 
 

@@ -92,10 +92,24 @@ class ScoreResult(Tabular):
         remarks = [f"There were no rows to score at {some_of(empty)}."] if empty else []
         if gaps := self.gaps():
             remarks.append(_gaps_line(gaps, rough=not self.one_owner))
+        return remarks + self._about_counts()
+
+    def _about_counts(self) -> list[str]:
+        advised = {site: each.published.advice for site, each in self.counts.items() if each.published}
+        remarks = [f"Site {site}: {advice}." for site, advice in advised.items() if advice]
+        if by_person := [site for site, each in self.counts.items() if each.counted.persons]:
+            remarks.append(
+                f"At {some_of(by_person)}, a person counts once, however many of their rows are flagged."
+            )
+        if again := [f"{site} ({c.date})" for site, each in self.counts.items() if (c := each.counted).date]:
+            remarks.append(
+                f"The same model and rows were counted before at {some_of(again)}. That count is repeated, "
+                "whatever has been corrected since."
+            )
         if spent := [site for site, each in self.counts.items() if each.counted.rows < each.rows]:
             remarks.append(
-                f"At {some_of(spent)}, older rows have been counted as often as privacy allows, so the count "
-                "leaves them out. The worklist there still covers every row."
+                f"At {some_of(spent)}, the count leaves out rows that have no id, or that were counted as "
+                "often as privacy allows. The worklist there still covers every row."
             )
         return remarks
 
@@ -108,6 +122,7 @@ class ScoreResult(Tabular):
         return [
             {"site": name, "rows": each.rows, "flagged": each.flagged, "worklist": each.worklist}
             | {"margin": each.margin, "counted_rows": each.counted.rows}
+            | {"counts_persons": each.counted.persons, "repeated_from": each.counted.date}
             | {
                 "arrived_rows": each.arrived and each.arrived.rows,
                 "arrived_flagged": each.arrived and estimate(each.arrived),
@@ -122,6 +137,7 @@ class ScoreResult(Tabular):
             "worst": [{"rank": rank, **each.as_dict()} for rank, each in enumerate(self.worst, 1)],
             "checked": self.checked,
             "missing": {site: each.missing for site, each in self.counts.items()},
+            "published": {site: c.published.model_dump() for site, c in self.counts.items() if c.published},
             "left_out": self.left_out,
             "traffic": {name: each.as_dict() for name, each in self.traffic.items()},
         }

@@ -29,22 +29,23 @@ def dismiss(
     from site_node.output.filters import counted
     from site_node.settings import read_site, site_file
     from site_node.worklists.checked import Line, read_lines
-    from site_node.worklists.memory import MEMORY_FILE, remembering
+    from site_node.worklists.memory import remembering
 
     if not ids and not file:
         raise InputError("Name the rows that were checked: give their ids, or --from FILE.")
     settings = read_site(site_file(site))
     lines = [*map(Line, ids or ()), *(read_lines(file, settings.id) if file else ())]
-    if (sites := {line.site for line in lines if line.site}) and settings.name not in sites:
-        raise InputError(f"{file} lists rows of site {min(sites)}, and this is {settings.name}.")
-    lines = [line for line in lines if line.site in (None, settings.name)]
-    if not (memory_file := settings.worklists / MEMORY_FILE).exists():
+    if not (memory_file := settings.memory_path).exists():
         raise InputError(
             f"{settings.name} has listed no rows yet. They can be dismissed after the next `score`."
         )
     try:
-        with remembering(settings.worklists) as memory:
-            count, unknown = memory.dismiss(lines, undo)
+        with remembering(memory_file) as memory:
+            ours = {None, settings.name, *memory.names()}
+            own = [line for line in lines if line.site in ours]
+            if lines and not own:
+                raise InputError(f"{file} lists rows of site {lines[0].site}, and this is {settings.name}.")
+            count, unknown = memory.dismiss(own, undo)
     except sqlite3.Error as error:
         raise InputError(f"Cannot change {memory_file}: {error}.") from None
     print(f"{'Brought back' if undo else 'Dismissed'} {counted(count, 'row')} at {settings.name}.")

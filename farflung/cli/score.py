@@ -117,5 +117,7 @@ def _in_words(site: str, counts: "SiteCounts") -> dict[str, Any]:
         "flagged": "not counted" if counts.flagged is None else in_words(counts.noisy) + part,
         "arrived": counts.arrived and counts.arrived.rows,
         "flagged of those": counts.arrived and in_words(counts.arrived),
+        "published": counts.published and counts.published.date and counts.published.rows,
+        "on": counts.published and counts.published.date,
         "worklist": counts.worklist,
     }

@@ -115,7 +115,8 @@ class Session:
             return account, PrivateJob(publisher, settings.ignore, snapshot.table.id_name).answer
         counts = Counts(snapshot.rows, publisher.store, settings.epsilon)
         table, published = table_for(request, snapshot), None if incoming else publisher
-        return account, ScoreJob(table, snapshot.misfits, settings.worklists, counts, published).answer
+        score = ScoreJob(table, snapshot.misfits, settings.worklists, settings.memory_path, counts, published)
+        return account, score.answer
 
     def _continue(self, request: Request[Any]) -> tuple[Account, Half]:
         if not self._opened:

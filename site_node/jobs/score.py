@@ -27,6 +27,7 @@ class ScoreJob:
     table: Table
     misfits: Misfits
     worklists: Path
+    memory: Path
     counts: Counts
     publisher: Publisher | None  # None for incoming rows, of which no release speaks
 
@@ -35,7 +36,9 @@ class ScoreJob:
             return Description(rows=len(self.table), ignored=self.table.ignored, id=self.table.id_name)
         table, model = self.table, request.model
         misfits = {name: cells for name, cells in self.misfits.items() if name in table.names}
-        scores, name = write_worklist(table, model, request.site, self.worklists, request.run, misfits)
+        scores, name = write_worklist(
+            table, model, request.site, self.worklists, self.memory, request.run, misfits
+        )
         counted, arrived, missing, standing = NoisyCount(rows=0, flagged=0, margin=0), None, {}, None
         try:
             counted, arrived = self.counts.flagged(request, scores > 1)

@@ -1,6 +1,7 @@
-"""What a site has listed and what its staff have dismissed, in an SQLite file beside the worklists.
+"""What a site has listed and what its staff have dismissed, in an SQLite file beside its ledger.
 
 SQLite makes each change whole or not at all, and lets `site dismiss` take its turn with the daemon.
+The file is not among the worklists, whose folder may be cleared out, or be a network share.
 """
 
 import json
@@ -17,11 +18,10 @@ from numpy.typing import NDArray
 from site_node.worklists.checked import Line
 from site_node.worklists.prints import Prints
 
-MEMORY_FILE = ".memory.sqlite"  # hidden, so that clearing out old worklists leaves it
-
 _FORMAT = 1
 _WAIT = 120  # seconds, for whoever is using the file
 _TABLES = (
+    "CREATE TABLE names (name TEXT PRIMARY KEY)",
     "CREATE TABLE layouts (layout INTEGER PRIMARY KEY, columns TEXT NOT NULL UNIQUE)",
     """CREATE TABLE entries (
         entry INTEGER PRIMARY KEY, id TEXT, dates TEXT NOT NULL, layout INTEGER NOT NULL REFERENCES layouts,
@@ -51,9 +51,10 @@ class Memory:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def note(self, prints: Prints, reasons: Sequence[str], run: str, today: str) -> list[Entry]:
+    def note(self, site: str, prints: Prints, reasons: Sequence[str], run: str, today: str) -> list[Entry]:
         """An entry for each flagged row: the one that it had, if it was ever listed."""
         run_sql, columns = self._database.execute, json.dumps(prints.columns)
+        run_sql("INSERT OR IGNORE INTO names VALUES (?)", [site])
         run_sql("INSERT OR IGNORE INTO layouts (columns) VALUES (?)", [columns])
         (layout,) = run_sql("SELECT layout FROM layouts WHERE columns = ?", [columns]).fetchone()
         known = self._entries()
@@ -73,6 +74,10 @@ class Memory:
         values = (tuple(vars(each).values()) for each in entries)
         self._database.executemany("INSERT OR REPLACE INTO entries VALUES (?,?,?,?,?,?,?,?,?,?)", values)
         return entries
+
+    def names(self) -> set[str]:
+        """What the lists have called this site. A coordinator may know it by another name than its own."""
+        return {name for (name,) in self._database.execute("SELECT name FROM names")}
 
     def _entries(self) -> list[Entry]:
         return [Entry(*each) for each in self._database.execute("SELECT * FROM entries ORDER BY entry")]
@@ -146,9 +151,11 @@ def _each_row(cells: NDArray[np.uint64]) -> list[bytes]:
 
 
 @contextmanager
-def remembering(folder: Path) -> Iterator[Memory]:
-    """The folder's memory, for this caller alone. Changes count once the block ends without an error."""
-    with closing(sqlite3.connect(folder / MEMORY_FILE, _WAIT, isolation_level=None)) as database:
+def remembering(path: Path) -> Iterator[Memory]:
+    """The memory, for this caller alone. Changes count once the block ends without an error."""
+    if not path.exists():
+        path.touch(0o600)  # it holds cells
+    with closing(sqlite3.connect(path, _WAIT, isolation_level=None)) as database:
         database.execute("PRAGMA fullfsync = ON")
         database.execute("BEGIN IMMEDIATE")
         (version,) = database.execute("PRAGMA user_version").fetchone()

@@ -28,10 +28,11 @@ from site_node.output.pages import environment
 from site_node.output.whole_files import replacing
 from site_node.output.wording import reasons_text
 from site_node.output.worklist import HEADINGS, csv_line, flagged_cells
+from site_node.scoring.features import missing_cells
 from site_node.scoring.scorer import FlaggedRow, Scorer
 from site_node.settings import log
 from site_node.tables.table import Table
-from site_node.worklists.memory import MEMORY_FILE, remembering
+from site_node.worklists.memory import remembering
 from site_node.worklists.misfits import Misfits, fitted
 from site_node.worklists.prints import Prints
 
@@ -50,6 +51,7 @@ def write_worklist(
     model: FederatedModel | SolvingSet,
     site: str,
     folder: Path,
+    memory_file: Path,
     run: str = "",
     misfits: Misfits | None = None,
 ) -> tuple[Floats, str]:
@@ -63,7 +65,7 @@ def write_worklist(
     table, found = fitted(table, model.space)
     misfits = {name: cells for name, cells in {**found, **(misfits or {})}.items() if cells}
     scores = scorer.scores(table, site)
-    flagged, numbers = list(scorer.flagged(table, scores, site)), table.row_numbers()
+    flagged, numbers = _flagged(scorer, table, scores, site), table.row_numbers()
     places = [bisect_left(numbers, each.row) for each in flagged]
     prints = Prints.of(table, model.space, np.array(places, np.int64))
     labels, remarks = label_columns(table, model.space), _remarks(misfits, set(places))
@@ -72,15 +74,13 @@ def write_worklist(
         fields: dict[str, Any] = vars(row) | {"labels": labels_of(table, labels, at)}
         return ListedRow(**fields, new=int(new), first_seen=first_seen, remarks=remarks.get(at, ""))
 
-    id_of = table.ids.cell if table.ids else lambda _: None
-    unflagged = [
-        listed(FlaggedRow(site, numbers[at], id_of(at), float(scores[at]), (), np.empty(0)), at)
-        for at in sorted(remarks.keys() - set(places))
-    ]
+    others = sorted(remarks.keys() - set(places))
+    unflagged = list(map(listed, _unexplained(table, scores, site, others), others))
+    gaps = missing_cells(table, model.space).most_common()
     # The files come before the memory's commit, so a crash may call a row new twice, but never not at all.
-    with _writing_to(folder), remembering(folder) as memory:
+    with _writing_to(folder, memory_file), remembering(memory_file) as memory:
         today = date.today().isoformat()
-        entries = memory.note(prints, [reasons_text(each.reasons) for each in flagged], run, today)
+        entries = memory.note(site, prints, [reasons_text(each.reasons) for each in flagged], run, today)
         rows = [
             listed(row, at, entry.new_in == run, entry.first_seen)
             for row, at, entry in zip(flagged, places, entries, strict=True)
@@ -88,7 +88,9 @@ def write_worklist(
         ]
         path = next(folder.glob(f"*-{run}.csv"), folder / f"worklist-{started:%Y-%m-%dT%H%M%SZ}-{run}.csv")
         facts = {"scored": len(table), "dismissed": len(flagged) - len(rows), "misfits": misfits}
-        page = _page().render(facts, job="worklist", site=site, today=today, file=path.name, rows=rows)
+        page = _page().render(
+            facts, gaps=gaps, job="worklist", site=site, today=today, file=path.name, rows=rows
+        )
         _write(path, _lines([*rows, *unflagged], list(labels)))
         _write(path.with_suffix(".html"), [page])
         sync_folder(folder)
@@ -96,15 +98,35 @@ def write_worklist(
     return scores, path.name
 
 
+def _flagged(scorer: Scorer, table: Table, scores: Floats, site: str) -> list[FlaggedRow]:
+    """Only flagged rows are explained, so an error here would tell the coordinator that there is one."""
+    try:
+        return list(scorer.flagged(table, scores, site))
+    except Exception:
+        log.exception("the model gives no reasons, so its worklist has none")
+        rows = np.flatnonzero(scores > 1)
+        return _unexplained(table, scores, site, rows[np.argsort(-scores[rows], kind="stable")].tolist())
+
+
+def _unexplained(table: Table, scores: Floats, site: str, rows: Sequence[int]) -> list[FlaggedRow]:
+    numbers, ids = table.row_numbers(), table.ids
+    return [
+        FlaggedRow(site, numbers[at], ids.cell(at) if ids else None, float(scores[at]), (), np.empty(0))
+        for at in rows
+    ]
+
+
 @contextmanager
-def _writing_to(folder: Path) -> Iterator[None]:
+def _writing_to(folder: Path, memory_file: Path) -> Iterator[None]:
     """The path is for the site's log alone."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         yield
     except (OSError, InputError, sqlite3.Error) as error:
-        log.error("cannot write to %s: %s", folder / (MEMORY_FILE * isinstance(error, sqlite3.Error)), error)
-        raise SiteFailed("it cannot write to its worklist folder. The site's log has the details") from None
+        log.error(
+            "cannot write to %s: %s", memory_file if isinstance(error, sqlite3.Error) else folder, error
+        )
+        raise SiteFailed("it cannot write its worklist. The site's log has the details") from None
 
 
 def _remarks(misfits: Misfits, flagged: set[int]) -> dict[int, str]:

@@ -127,7 +127,7 @@ def test_the_staffs_page_shows_what_is_new(browser, scored, tmp_path):
     table = visits("p", [500.0, 400.0, 70.0, 300.0]).assign(note="<img src=x>")
     for month in (table[:2], table):
         rows = read_table(month, TableOptions(id="patient"))
-        _, name = write_worklist(rows, scored.model.stored, "<i>north", tmp_path)
+        _, name = write_worklist(rows, scored.model.stored, "<i>north", tmp_path, tmp_path / "listed")
     with browser.new_page(offline=True) as page:
         page.goto((tmp_path / name).with_suffix(".html").as_uri())
         assert page.inner_text("h1") == "3 rows to check at <i>north, 1 new"

@@ -8,18 +8,26 @@ import pytest
 from coordinator.score import SiteCounts
 from farflung.cli.score import print_scores
 from protocol.messages.score import NoisyCount, Scored
+from protocol.messages.standing import Standing
 
 pytestmark = pytest.mark.xdist_group("report")
 
 
-def site(rows, counted, arrived=None, **missing):
-    """Each count is (rows, flagged, margin)."""
+def site(rows, counted, arrived=None, standing=None, **missing):
+    """Each count is (rows, flagged, margin), and may go on with (persons, date)."""
     counts = [
-        each and NoisyCount(**dict(zip(NoisyCount.model_fields, each, strict=True)))
+        each and NoisyCount(**dict(zip(NoisyCount.model_fields, each, strict=False)))
         for each in (counted, arrived)
     ]
     return SiteCounts.of(
-        Scored(rows=rows, counted=counts[0], arrived=counts[1], missing=missing, worklist="w.csv")
+        Scored(
+            rows=rows,
+            counted=counts[0],
+            arrived=counts[1],
+            missing=missing,
+            worklist="w.csv",
+            standing=standing,
+        )
     )
 
 
@@ -60,6 +68,29 @@ def test_rows_that_could_not_be_counted_are_no_all_clear(scored, read):
         result.headline() == "Scored 1,000 rows at 2 sites. Flagged 30 ± 6 of the 200 that could be counted."
     )
     assert result.counts["a"].flagged is None
-    assert "At a, b, older rows have been counted as often as privacy allows" in read(result)
+    assert "At a, b, the count leaves out rows" in read(result)
     assert re.search(r"a 100 0 not counted .* b 900 200 30 ± 6 about 15%", read(result))
     assert "Flagged" not in scored(a=site(100, (0, 0, 0))).caption()
+
+
+def test_a_count_says_what_it_rests_on(scored, read, capsys):
+    stale = Standing(epsilon=8, date="2026-01-31", rows=1200, advice="Run `farflung site renew`")
+    result = scored(
+        a=site(100, (100, 52, 3, True), standing=stale), b=site(90, (90, 9, 3, False, "2026-02-01"))
+    )
+    print_scores(result)
+    printed, page, data = capsys.readouterr(), read(result), result.as_dict()
+    for words in (
+        "Site a: Run `farflung site renew`.",
+        "At a, a person counts once",
+        "before at b (2026-02-01)",
+    ):
+        assert words in printed.err
+        assert words in page
+    assert re.search(r"a +100 +52 ± 3 +1200 +2026-01-31", printed.out)
+    assert "1,200 rows on 2026-01-31" in page
+    assert [(each["counts_persons"], each["repeated_from"]) for each in data["sites"]] == [
+        (True, None),
+        (False, "2026-02-01"),
+    ]
+    assert data["published"]["a"]["date"] == "2026-01-31"

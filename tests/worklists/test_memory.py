@@ -14,10 +14,13 @@ import pytest
 
 import farflung
 from protocol.messages.columns import TableOptions
+from site_node.scoring.scorer import Scorer
 from site_node.tables.read import read_table
 from site_node.worklists.checked import Line, read_lines
-from site_node.worklists.memory import MEMORY_FILE, remembering
+from site_node.worklists.memory import remembering
 from site_node.worklists.writer import write_worklist
+
+MEMORY_FILE = "listed"
 
 
 def visits(pulses, **columns):
@@ -43,7 +46,7 @@ def listing(model, tmp_path):
         table = read_table(
             frame.reset_index(drop=True), TableOptions(id=id if id in frame else None, **options)
         )
-        _, name = write_worklist(table, by.stored, "north", tmp_path, run)
+        _, name = write_worklist(table, by.stored, "north", tmp_path, tmp_path / MEMORY_FILE, run)
         lines_of.path = tmp_path / name
         with lines_of.path.open(newline="", encoding="utf-8") as file:
             return list(csv.DictReader(file))
@@ -54,7 +57,7 @@ def listing(model, tmp_path):
 @pytest.fixture
 def dismiss(tmp_path):
     def run(*lines, undo=False):
-        with remembering(tmp_path) as memory:
+        with remembering(tmp_path / MEMORY_FILE) as memory:
             return memory.dismiss([each if isinstance(each, Line) else Line(each) for each in lines], undo)
 
     return run
@@ -150,7 +153,7 @@ def test_another_attempt_at_a_job_replaces_its_list(listing, tmp_path):
 def test_a_cell_that_does_not_fit_is_missing_and_remarked_on(listing, model, tmp_path):
     written = visits([300, 70, 70, 70], weight=["=heavy", "1e999", "71.5", "NA"])
     table = read_table(written, TableOptions(id="patient", text=("weight",)))
-    scores, _ = write_worklist(table, model.stored, "north", tmp_path)
+    scores, _ = write_worklist(table, model.stored, "north", tmp_path, tmp_path / MEMORY_FILE)
     assert scores.tolist() == model.score(written.assign(weight=[np.nan, np.nan, 71.5, np.nan])).tolist()
     assert [
         (line["id"], line["flagged"], line["remarks"]) for line in listing(written, text=("weight",))
@@ -164,6 +167,17 @@ def test_a_cell_that_does_not_fit_is_missing_and_remarked_on(listing, model, tmp
 def test_an_empty_table_is_no_all_clear(listing):
     assert listing(visits([300])[:0]) == []
     assert "The table had no rows." in listing.path.with_suffix(".html").read_text()
+    assert listing(visits([70, 70], weight=np.nan)) == []
+    assert "Wholly empty: <b>weight</b>" in listing.path.with_suffix(".html").read_text()
+
+
+def test_a_row_that_cannot_be_explained_is_listed_all_the_same(listing, monkeypatch):
+    """A coordinator could otherwise learn from the failure that a row is flagged."""
+    monkeypatch.setattr(Scorer, "flagged", lambda *_: 1 / 0)
+    assert [(line["id"], line["reasons"]) for line in listing(visits([300, 70, 400]))] == [
+        ("p2", ""),
+        ("p0", ""),
+    ]
 
 
 @pytest.mark.parametrize("fault", ["damaged", "later"])
@@ -176,7 +190,7 @@ def test_a_memory_that_cannot_be_used_is_left_as_it_is(listing, tmp_path, caplog
         with closing(sqlite3.connect(path)) as database:
             database.execute("PRAGMA user_version = 2")
     before = path.read_bytes()
-    with pytest.raises(farflung.SiteFailed, match="worklist folder"):
+    with pytest.raises(farflung.SiteFailed, match="cannot write its worklist"):
         listing(visits([300]))
     assert path.read_bytes() == before
     assert str(path) in caplog.text
@@ -201,6 +215,8 @@ def test_a_kill_in_the_middle_of_a_change_loses_nothing(listing, dismiss, tmp_pa
     listing(table)
     dismiss("q0")
     before = (tmp_path / MEMORY_FILE).read_bytes()
-    assert subprocess.run([sys.executable, "-c", KILLED, tmp_path]).returncode == -signal.SIGKILL
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED, tmp_path / MEMORY_FILE]).returncode == -signal.SIGKILL
+    )
     assert (tmp_path / MEMORY_FILE).read_bytes() != before
     assert news(listing(table)) == dict.fromkeys(table.patient[1:], 0)
