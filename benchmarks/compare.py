@@ -93,7 +93,7 @@ class Score:
                 self.hits["blamed"].append(bool(own))
                 continue
             kind, columns = study.faults[site]
-            found = any(each.column in columns or each.other_column == columns[0] for each in own)
+            found = any(each.column in columns or columns[0] in each.other_columns for each in own)
             for key in (kind, "all", "300 rows or more" if len(table) >= 300 else "under 300 rows"):
                 self.hits[key].append(found)
             self.hits["extra"].append(len(own) > 1)

@@ -7,11 +7,13 @@ import numpy as np
 
 from coordinator.compare.causes import explain
 from coordinator.compare.contrasts import FALSE_DISCOVERIES, Contrast, Sign
-from coordinator.compare.figures import Rows, figures_of
+from coordinator.compare.figures import figures_of
 from coordinator.compare.finding import Finding, Picture
 from coordinator.compare.layout import Column
 from coordinator.compare.measures import measures_of
+from coordinator.compare.merging import without_echoes
 from coordinator.compare.standing import Standing, chance, stand_out
+from coordinator.compare.sums import Rows
 from coordinator.compare.wording import Voice
 
 _LATEST = (1, 2, 4, 8)  # batches; an older change has made the site differ as a whole
@@ -40,7 +42,7 @@ def _since(lines: Sequence[Rows], columns: Sequence[Column], latest: int) -> lis
         variances = np.add(*np.split(measure.variances, 2))
         errors = (later - earlier) / np.sqrt(variances + measure.natural**2)
         # A season moves every site. So where others have grown too, the change must be this site's own.
-        among = stand_out(later - earlier, variances, measure.natural)
+        among = stand_out(later - earlier, variances, measure.naturals)
         among_errors = np.where(among.camp, np.nan, among.errors)
         errors = np.copysign(np.fmin(np.abs(errors), np.abs(among_errors)), errors) + 0 * errors
         if len(grown) == 2:
@@ -53,18 +55,20 @@ def _since(lines: Sequence[Rows], columns: Sequence[Column], latest: int) -> lis
                 (line, column), Contrast(column, (line,), (line + len(grown),), True)
             )
             contrast.signs.append(Sign(measure.name, int(measure.details[test]), errors[line, test]))
+    dates = {each.site: each.batches[-latest].date for each in grown}
     voices = [
-        Voice.blaming(each.site, f"in the rows published since {each.batches[-latest].date}", "before")
-        for each in grown
+        Voice.blaming(site, f"in the rows published since {date}", "before") for site, date in dates.items()
     ]
-    found = explain(figures, [(each, voices[line]) for (line, _), each in contrasts.items()])
-    return [replace(each, kind="change", picture=_both(each, figures.sites)) for each in found]
-
-
-def _both(finding: Finding, sites: list[str]) -> Picture:
-    """Only the site's own two lines: later, then earlier."""
-    picture, own = finding.picture, [line for line, site in enumerate(sites) if site == finding.site]
-    assert picture
-    return replace(
-        picture, values=picture.values[own], reach=None if picture.reach is None else picture.reach[own]
+    found = without_echoes(
+        filter(None, (explain(figures, each, voices[line]) for (line, _), each in contrasts.items()))
     )
+    return [replace(each, kind="change", picture=_both(each, dates[each.sites[0]])) for each in found]
+
+
+def _both(finding: Finding, date: str) -> Picture:
+    """Only the site's own two lines: later, then earlier."""
+    picture = finding.picture
+    assert isinstance(picture, Picture)
+    own = [line for line, site in enumerate(picture.names) if site == finding.site]
+    reach = None if picture.reach is None else picture.reach[own]
+    return replace(picture, names=(f"since {date}", "before"), values=picture.values[own], reach=reach)

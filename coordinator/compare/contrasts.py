@@ -1,6 +1,5 @@
 """Keeps the differences that neither chance nor the natural variety of sites explains."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,7 +19,7 @@ class Sign(NamedTuple):
 
     name: Name
     detail: int
-    errors: float
+    errors: float  # positive if the figure is higher here
 
 
 @dataclass
@@ -37,6 +36,10 @@ class Contrast:
     def strength(self) -> float:
         return max(abs(sign.errors) for sign in self.signs)
 
+    def turned(self) -> "Contrast":
+        signs = [each._replace(errors=-each.errors) for each in self.signs]
+        return Contrast(self.column, self.there, self.here, self.blames, signs)
+
     def sign(self, name: Name) -> Sign | None:
         return max(
             (each for each in self.signs if each.name == name),
@@ -51,7 +54,8 @@ class Tested(NamedTuple):
     chances: Floats  # of so large a gap in any test of a clean site; infinite where it is too small to matter
 
 
-def tested(measure: Measure, standing: Standing, columns: int) -> Tested:
+def tested(measure: Measure, columns: int) -> Tested:
+    standing = measure.test(measure.values, measure.variances, measure.naturals)
     chances = chance(standing) * columns / measure.allowance
     return Tested(
         measure, standing, np.where(measure.matters(measure.values, standing.usual), chances, np.inf)
@@ -70,25 +74,20 @@ def contrasts_of(figures: Figures, tests: Sequence[Tested]) -> list[Contrast]:
     """A relation is put down to the column that has lost most of its partners."""
     level = alarm_level(tests, len(figures.sites))
     found: dict[tuple[int, tuple[int, ...]], Contrast] = {}
-    blamed: dict[int, set[int]] = defaultdict(set)
     for measure, standing, chances in tests:
         for line, test in np.argwhere(chances <= level).tolist():
             column, camps = int(measure.columns[test]), standing.camp[:, test]
-            here, there = tuple[int, ...]([line]), tuple[int, ...]()
+            here: tuple[int, ...] = (line,)
+            there = tuple(other for other in range(len(camps)) if other != line)
             if camps[line]:
                 here, there = (tuple(np.flatnonzero(camps == side).tolist()) for side in (1, -1))
                 if (column, there) in found:
                     here, there = there, here
             if measure.name == "relation":
                 column = _loosest(figures, measure, standing, line, test)
-            blamed[column].update(() if there else here)
-            contrast = found.setdefault((column, here), Contrast(column, here, there, not there))
-            contrast.signs.append(Sign(measure.name, int(measure.details[test]), standing.errors[line, test]))
-    for each in found.values():
-        rest = [line for line in range(len(figures.sites)) if line not in each.here]
-        each.there = (
-            each.there or tuple(line for line in rest if line not in blamed[each.column]) or tuple(rest)
-        )
+            contrast = found.setdefault((column, here), Contrast(column, here, there, not camps[line]))
+            errors = standing.errors[line, test] * (1 if line in here else -1)
+            contrast.signs.append(Sign(measure.name, int(measure.details[test]), errors))
     return list(found.values())
 
 
@@ -96,9 +95,8 @@ def _loosest(figures: Figures, measure: Measure, standing: Standing, line: int, 
     pairs = figures.pairs[measure.details]
     lost = np.nan_to_num(-standing.errors[line] * np.sign(standing.usual[line]))
     # A partner that is kept speaks for a column, as one that is lost speaks against it.
-    evidence = (
-        lost
-        - np.nan_to_num(np.abs(standing.usual[line]) / np.sqrt(measure.variances[line] + measure.natural**2))
-        / 2
+    whole = np.nan_to_num(
+        np.abs(standing.usual[line]) / np.sqrt(measure.variances[line] + measure.natural**2)
     )
+    evidence = lost - whole / 2
     return int(max(pairs[test], key=lambda column: evidence[(pairs == column).any(axis=1)].sum()))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from coordinator.compare.finding import Finding, Kind
@@ -10,14 +10,13 @@ from coordinator.compare.wording import Voice
 from protocol.messages.columns import match_key
 from protocol.messages.schema import Declared, Schema
 
-_HELD = {"number": "numbers", "category": "text"}
-
 
 @dataclass(frozen=True)
 class Column:
     """A column as most sites hold it. `declared` has only the sites that hold it so, or hold it empty."""
 
     name: str
+    key: str
     is_number: bool
     declared: dict[str, Declared]
 
@@ -26,57 +25,68 @@ class Column:
 class Layout:
     columns: list[Column]
     findings: list[Finding]
-    labels: dict[str, str]  # the columns that no site measures, and why
+    labels: dict[str, str]  # the columns that most sites do not measure, and why
 
 
 def is_empty(declared: Declared) -> bool:
     return declared.kind == "label" and declared.note == "too few values"
 
 
-def line_up(schemas: Mapping[str, Schema], ignored: Collection[str]) -> Layout:
+def line_up(schemas: Mapping[str, Schema], ignored: Collection[str], optional: Collection[str]) -> Layout:
     by_name: dict[str, dict[str, Declared]] = defaultdict(dict)
     for site, schema in schemas.items():
         for each in schema.columns:
-            if match_key(each.name) not in ignored:
-                by_name[match_key(each.name)][site] = each
-    layout = Layout([], _absences(list(by_name.values()), list(schemas)), {})
-    for by_site in by_name.values():
-        first = next(iter(by_site.values()))
-        kinds = {site: _HELD[each.kind] for site, each in by_site.items() if each.kind != "label"}
-        if not kinds:
-            layout.labels[first.name] = getattr(first, "note", "")
+            if (key := match_key(each.name)) not in ignored:
+                by_name[key][site] = each
+    needed = [by_site for key, by_site in by_name.items() if key not in optional]
+    layout = Layout([], _absences(needed, list(schemas)), {})
+    for key, by_site in by_name.items():
+        name = next(iter(by_site.values())).name
+        filled = {site: each for site, each in by_site.items() if not is_empty(each)}
+        notes = [each.note for each in (filled or by_site).values() if each.kind == "label"]
+        if len(notes) > len(filled) / 2:
+            layout.labels[name] = notes[0]
             continue
-        usual = next(iter(_camps(kinds)))
-        kept = {site: each for site, each in by_site.items() if kinds.get(site) == usual or is_empty(each)}
-        layout.columns.append(Column(first.name, usual == "numbers", kept))
-        units = {site: unit for site, each in kept.items() if (unit := getattr(each, "unit", None))}
-        advice = " A stray word, or another decimal mark?"
-        layout.findings.extend(dissent(first.name, "kind", kinds, "Holds {} {}, but {} {}." + advice))
-        layout.findings.extend(unit_dissent(first.name, units))
+        if len(by_site) < len(schemas) / 4:
+            layout.labels[name] = "few sites have it"
+            continue
+        kinds = {site: _held(each) for site, each in filled.items()}
+        usual = next(iter(_camps({site: kinds[site] for site in filled if filled[site].kind != "label"})))
+        kept = {site: each for site, each in by_site.items() if kinds.get(site, usual) == usual}
+        layout.columns.append(Column(name, key, usual == "numbers", kept))
+        sentence = "Holds {} {}, but {} {}. Stray words, or another format?"
+        layout.findings.extend(_dissent(name, "kind", kinds, sentence))
+        layout.findings.extend(unit_dissent(name, {site: getattr(kept[site], "unit", None) for site in kept}))
     return layout
 
 
-def unit_dissent(column: str, units: Mapping[str, str]) -> list[Finding]:
-    spellings = {_unit_key(unit): unit for unit in units.values()}
-    written = {site: spellings[_unit_key(unit)] for site, unit in units.items()}
-    return dissent(column, "unit", written, "Written in {} {}, and in {} {}. Convert it?")
+def unit_dissent(column: str, units: Mapping[str, str | None]) -> list[Finding]:
+    """Of the sites whose cells name a unit."""
+    keys = {site: _unit_key(unit) for site, unit in units.items() if unit}
+    spellings = {key: str(units[site]) for site, key in reversed(keys.items())}
+    written = {site: spellings[key] for site, key in keys.items()}
+    return _dissent(column, "unit", written, "Written in {} {}, but in {} {}. Not converted?")
 
 
-def dissent(column: str, kind: Kind, states: Mapping[str, str], sentence: str) -> list[Finding]:
+def _held(declared: Declared) -> str:
+    if declared.kind == "number" or getattr(declared, "numeric", False):
+        return "numbers"
+    return "dates" if getattr(declared, "note", "") == "dates or times" else "text"
+
+
+def _dissent(column: str, kind: Kind, states: Mapping[str, str], sentence: str) -> list[Finding]:
     """The sites whose state is not the commonest. Where two states are as common, nobody is blamed."""
-    camps = list(_camps(states).items())
-    findings = []
-    for state, sites in camps[1:]:
-        usual, most = camps[0]
+    camps, findings = _camps(states), []
+    for state, sites in list(camps.items())[1:]:
+        usual, most = next(iter(camps.items()))
         voices = [Voice.between(sites, most)] if len(sites) == len(most) else map(Voice.blaming, sites)
         for voice in voices:
             text = sentence.format(state, voice.here, usual, voice.there)
-            findings.append(Finding(voice.site, column, kind, text, voice.sites))
+            findings.append(Finding(voice.site, column, kind, text, voice.sites, picture=camps))
     return findings
 
 
 def _camps(states: Mapping[str, str]) -> dict[str, list[str]]:
-    """The sites in each state, commonest first."""
     camps = defaultdict(list)
     for site, state in states.items():
         camps[state].append(site)
@@ -91,30 +101,22 @@ def _unit_key(unit: str) -> str:
 
 def _absences(columns: Sequence[Mapping[str, Declared]], sites: Sequence[str]) -> list[Finding]:
     """A site that lacks one column and has a spare one has most likely renamed it."""
-    findings = []
-    lacked: dict[str, list[str]] = defaultdict(list)
-    spare: dict[str, list[str]] = defaultdict(list)
+    halves = []
+    lacked, spare = (defaultdict[str, dict[str, Finding]](dict) for _ in range(2))
     for by_site in columns:
-        name, lacking = next(iter(by_site.values())).name, [site for site in sites if site not in by_site]
-        if len(lacking) == len(by_site):
-            voice = Voice.between(lacking, list(by_site))
-            text = f"Absent {voice.here}, but present {voice.there}."
-            findings.append(Finding(None, name, "column", text, voice.sites))
-        elif len(lacking) < len(by_site):
-            for site in lacking:
-                lacked[site].append(name)
-        else:
-            for site in by_site:
-                spare[site].append(name)
-    for site in sites:
-        for name in lacked[site]:
-            only_pair = len(lacked[site]) == len(spare[site]) == 1
-            other = next(iter(get_close_matches(name, spare[site], 1, 0 if only_pair else 0.6)), None)
-            text = "Absent here, but present elsewhere."
-            if other:
-                spare[site].remove(other)
-                text += f" Is it called {other} here?"
-            findings.append(Finding(site, name, "column", text, (site,), other))
-        text = "Present here, but absent at most sites."
-        findings += [Finding(site, name, "column", text, (site,)) for name in spare[site]]
-    return findings
+        name = next(iter(by_site.values())).name
+        states = {site: "present" if site in by_site else "absent" for site in sites}
+        for each in _dissent(name, "column", states, "This column is {} {}, but {} {}."):
+            if each.site is None:
+                halves.append(each)
+            else:
+                (spare if each.site in by_site else lacked)[each.site][name] = each
+    for site, own in lacked.items():
+        only_pair = len(own) == len(spare[site]) == 1
+        for name, each in own.items():
+            for other in get_close_matches(name, list(spare[site]), 1, 0 if only_pair else 0.6):
+                del spare[site][other]
+                own[name] = replace(
+                    each, text=f"{each.text} Is it called {other} here?", other_columns=(other,)
+                )
+    return [*(each for own in (*lacked.values(), *spare.values()) for each in own.values()), *halves]

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from anomaly_math.runtime.kernel import Floats, Ints
-from coordinator.compare.figures import SD_PER_SPREAD, Estimate, Figures
-from coordinator.compare.standing import Mask, Standing, against_none, median, stand_out
+from coordinator.compare.estimate import Estimate, Mask, median
+from coordinator.compare.figures import SD_PER_SPREAD, Figures, Shares
+from coordinator.compare.standing import Standing, against_none, among_all, stand_out
 from protocol.messages.profile import CODES, TALLIES
 
 Name = Literal["level", "spread", "missing", "shares", "filler", "rounding", "relation", "swap"]
+Matters = Callable[[Floats, Floats], Mask]
+Test = Callable[[Floats, Floats, Floats], Standing]
 
-_MOSTLY_ONE_VALUE = 0.8  # such a column's level and spread say more about its schema than its cells
+UNKNOWNS = np.flatnonzero((CODES < 1) | (CODES > 8))  # the tallies of what people type for "unknown"
+_NATURAL_LEVEL = 0.17
 _SOFT = 0.01  # keeps a share's scale from being too steep at none and all
-_UNKNOWNS = np.flatnonzero((CODES < 1) | (CODES > 8))  # the tallies of what people type for "unknown"
 
 
 @dataclass(frozen=True)
@@ -27,161 +30,170 @@ class Measure:
     details: Ints  # the place of the value, step or pair that each test is about
     values: Floats
     variances: Floats  # from sampling and noise
-    natural: Floats  # the usual standard deviation between sites
-    allowance: Floats  # each test's part of a column's allowance of false alarms
-    matters: Callable[[Floats, Floats], Mask]  # whether a value is far enough from the usual one to care
-    test: Callable[[Floats, Floats, Floats], Standing] = stand_out
+    natural: Floats | float  # the usual standard deviation between sites
+    allowance: Floats | float  # each test's part of a column's allowance of false alarms
+    matters: Matters  # whether a value is far enough from the usual one to care
+    test: Test = stand_out
+
+    @property
+    def naturals(self) -> Floats:
+        return self.natural * np.ones(len(self.columns))
 
 
 def measures_of(figures: Figures) -> list[Measure]:
-    measures = [level(figures), _spread(figures), _missing(figures), *_values(figures), _rounding(figures)]
-    return [each for each in (*measures, *_pairs(figures)) if len(each.columns)]
+    single = [_level(figures), _spread(figures), _missing(figures), *_values(figures), _rounding(figures)]
+    return [each for each in (*single, *_pairs(figures)) if len(each.columns)]
 
 
-def level(figures: Figures) -> Measure:
-    """In standard deviations within a site."""
-    at = _varied(figures)
-    (value, noise), yardstick = figures.level.at(at), figures.yardstick[at]
-    own = (SD_PER_SPREAD * figures.spread.value[:, at] / yardstick) ** 2
-    variances = (noise / yardstick) ** 2 + (1.2 + own) / 2 / figures.cells[:, at]
+def _level(figures: Figures) -> Measure:
+    """In standard deviations within a site. A skewed column's spread grows with its level, so both count."""
+    at = figures.measurements
+    value, noise = figures.level.at(at)
+    ratio = figures.spread.value[:, at] / median(figures.spread.value[:, at])
+    yardstick = figures.yardstick[at] * np.clip(ratio, 1 / 4, 4) ** (_skew(figures) / 2)
+    own = SD_PER_SPREAD * figures.spread.value[:, at] / yardstick
+    variances = (noise / yardstick) ** 2 + (1.2 + own**2) / 2 / _telling(figures)
     values = np.clip((value - median(value)) / yardstick, -1e9, 1e9)
-    return _measure("level", at, at, values, variances, 0.17, 0.4, _apart(0.5))
+    return Measure("level", at, at, values, variances, _NATURAL_LEVEL, 0.4, _apart(0.5))
 
 
 def _spread(figures: Figures) -> Measure:
-    at = _varied(figures)
-    (value, noise), common, cells = figures.spread.at(at), figures.commonest[at], figures.cells[:, at]
+    """As the logarithm of its ratio to the usual spread."""
+    at = figures.measurements
+    (value, noise), common, skew = figures.spread.at(at), figures.commonest[at], _skew(figures)
     values = np.log(value / median(value))
-    variances = (noise / np.fmax(value, (value - median(value)) / values)) ** 2 + 1.2 / cells / (1 - common)
-    variances[cells < 10] = np.nan
-    return _measure("spread", at, at, values, variances, np.hypot(0.1, 0.6 * common**2), 0.2, _apart(0.35))
+    variances = (noise / np.fmax(value, (value - median(value)) / values)) ** 2
+    variances += (1.2 + skew) / _telling(figures) / (1 - common)
+    variances[:, figures.is_coded[at]] = np.nan  # its shares say it better
+    natural = np.sqrt(0.1**2 + (_NATURAL_LEVEL * skew) ** 2 + (0.6 * common**2) ** 2)
+    return Measure("spread", at, at, values, variances, natural, 0.2, _apart(0.35))
+
+
+def _skew(figures: Figures) -> Floats:
+    """By measurement: near 1 for an amount, such as a price, that varies by as much as its own size."""
+    at = figures.measurements
+    is_amount = figures.not_negative.at(at).typical().value > 0.8
+    return np.asarray(
+        is_amount * np.fmin(figures.yardstick[at] / np.abs(median(figures.level.value[:, at])), 1)
+    )
+
+
+def _telling(figures: Figures) -> Floats:
+    """Each measurement's cells, or NaN where too few differ from its commonest value to set a scale."""
+    cells, common = figures.cells[:, figures.measurements], figures.commonest[figures.measurements]
+    return np.where((common > 0.3) & (cells * (1 - common) < 20), np.nan, cells)
 
 
 def _missing(figures: Figures) -> Measure:
     at = np.arange(len(figures.columns))
     values, variances = _angles(figures.filled, figures.rows[:, None])
-    return _measure("missing", at, at, values, variances, 0.12, 0.1, _shares_apart(0.12, 0.45))
+    return Measure("missing", at, at, values, variances, 0.12, 0.1, _shares_apart(0.12, 0.45))
 
 
 def _values(figures: Figures) -> list[Measure]:
-    """A value that most sites have is compared. One that most sites lack is a filler or a new code."""
+    """The share of each value that some site holds often. What it means depends on the other sites."""
+    unknown, piled, new, common = (list[tuple[int, int, float]]() for _ in range(4))
     usual_level = median(figures.level.value)
-    common, new, unknown = [], [], []
     for column, (labels, (value, noise)) in figures.values.items():
+        if figures.describes_site[column]:
+            continue
         usual, low = figures.usual_shares[column], median(value, low=True)
-        sure = np.fmax.reduce(value - 3 * noise, axis=0)
-        is_number = column in figures.rounding
-        held = np.fmax.reduce(value - noise, axis=1)
-        # Each site has values of its own, as in a column of its name or its latitude.
-        if median(held[:, None])[0] > 2.5 * np.fmax(low, 0).max() + 0.1 and len(value) > 2:
-            continue
-        if not is_number and np.nansum(np.fmin(value[0], value[-1])) < 0.1 and len(labels) == len(value):
-            continue
-        far = np.zeros(len(labels), bool)
-        if is_number:
-            distance = np.abs(CODES[_UNKNOWNS] - usual_level[column])
-            far[_UNKNOWNS] = (distance > 3 * figures.yardstick[column]) & (low[_UNKNOWNS] < 0.2)
-        rare = ~far & (low < 0.06 + 2 * noise.mean()) & (figures.commonest[column] < 0.2) & is_number
-        unknown += [(column, at, 0.01) for at in np.flatnonzero(far & (sure > 0.015))]
-        new += [(column, at, 0.05 / TALLIES) for at in np.flatnonzero(rare & (sure > 0.1))]
-        common += [
-            (column, at, 0.1 * max(usual[at], 1 / len(labels)))
-            for at in np.flatnonzero(~far & ~rare & (sure > 0.1))
-        ]
+        most = np.fmax.reduce(value - 3 * noise, axis=0)
+        is_smooth = figures.is_number[column] and figures.commonest[column] < 0.2
+        is_wild = np.zeros(len(labels), bool)
+        if figures.is_number[column]:
+            distance = np.abs(CODES[UNKNOWNS] - usual_level[column])
+            is_wild[UNKNOWNS] = (distance > max(3 * figures.yardstick[column], 2)) & (low[UNKNOWNS] < 0.2)
+        for at in np.flatnonzero(most > np.where(is_wild, 0.015, 0.1)).tolist():
+            if is_wild[at]:
+                unknown.append((column, at, 0.02))
+            elif is_smooth and low[at] < 0.06 + 2 * usual.noise[at]:
+                piled.append((column, at, 0.05 / TALLIES))
+            elif low[at] < 0.005 + 2 * usual.noise[at]:
+                new.append((column, at, 0.1 / len(labels)))
+            else:
+                common.append((column, at, 0.1 * max(usual.value[at], 1 / len(labels))))
 
     def measure(
-        name: Name, tests: list[tuple[int, Any, float]], natural: float, size: tuple[float, float]
+        name: Name, tests: list[tuple[int, int, float]], natural: float, matters: Matters, test: Test
     ) -> Measure:
-        columns, details, allowance = np.array(tests).reshape(-1, 3).T
-        columns, details = columns.astype(np.int64), details.astype(np.int64)
-        shares = _gathered([figures.values[c].estimate.at(at) for c, at, _ in tests], figures)
-        values, variances = _angles(shares, figures.cells[:, columns])
-        if name == "shares":
-            return _measure(
-                name, columns, details, values, variances, natural, allowance, _shares_apart(*size)
-            )
-        apart, enough = _shares_apart(*size), shares.value * figures.cells[:, columns] > 3.5
-        return _measure(
-            name, columns, details, values, variances, natural, allowance,
-            lambda value, usual: apart(value, usual) & (value > usual) & enough, against_none,
-        )  # fmt: skip
+        return _of_shares(name, figures, figures.values, tests, natural, matters, test)
 
     return [
-        measure("shares", common, 0.15, (0.15, 0.5)),
-        measure("filler", new, 0.08, (0.15, 0.5)),
-        measure("filler", unknown, 0.03, (0.02, 0.15)),
+        measure("filler", unknown, 0.03, _shares_apart(0.02, 0.15, only_more=True), against_none),
+        measure("filler", piled, 0.08, _shares_apart(0.15, 0.5, only_more=True), against_none),
+        measure("shares", new, 0.15, _shares_apart(0.15, 0.5), stand_out),
+        measure("shares", common, 0.17, _shares_apart(0.2, 0.5), among_all),
     ]
 
 
 def _rounding(figures: Figures) -> Measure:
     tests = [
-        (column, at)
-        for column, shares in figures.rounding.items()
-        for at in range(len(shares.labels))
+        (column, at, 0.02)
+        for column in figures.measurements.tolist()
+        for at in range(len(figures.rounding[column].labels))
         if figures.commonest[column] < 0.4
     ]
-    columns, details = np.array(tests, np.int64).reshape(-1, 2).T
-    shares = _gathered([figures.rounding[column].estimate.at(at) for column, at in tests], figures)
-    values, variances = _angles(shares, figures.cells[:, columns])
-    return _measure("rounding", columns, details, values, variances, 0.1, 0.02, _shares_apart(0.25, 0.6))
+    return _of_shares("rounding", figures, figures.rounding, tests, 0.1, _shares_apart(0.25, 0.6), stand_out)
 
 
 def _pairs(figures: Figures) -> list[Measure]:
     """Two columns that go together: do they still, and is the same one the larger?"""
-    assert figures.correlation
-    at = np.flatnonzero(np.isin(figures.pairs, _varied(figures)).all(axis=1))
+    at = np.flatnonzero(np.isin(figures.pairs, figures.measurements).all(axis=1))
     (first, second), (value, noise) = figures.pairs[at].T, figures.correlation.at(at)
     usual, cells = median(value), np.minimum(figures.cells[:, first], figures.cells[:, second])
     variances = noise**2 + 1.3 * (1 - np.minimum(usual**2, value**2)) ** 2 / np.where(
         cells < 15, np.nan, cells
     )
     part = 0.08 * min(len(figures.columns) / max(len(at), 1), 2)
-    relation = _measure(
-        "relation", first, at, value, variances, 0.06, part,
-        lambda value, usual: (np.abs(usual) > 0.3) & (value / usual < 0.45) & (np.abs(value - usual) > 0.3),
-    )  # fmt: skip
+
+    def lost(value: Floats, usual: Floats) -> Mask:
+        return (np.abs(usual) > 0.3) & (value / usual < 0.45) & (np.abs(value - usual) > 0.3)
+
+    relation = Measure("relation", first, at, value, variances, 0.06, part, lost)
 
     # What moves both columns cancels in their difference, so a swap shows even if they are much alike.
     yardstick = np.hypot(figures.yardstick[first], figures.yardstick[second]) / np.sqrt(2)
     one, other, loose = figures.level.at(first), figures.level.at(second), 2 * (1 - usual)
     variances = (np.hypot(one.noise, other.noise) / yardstick) ** 2 + loose / cells
-    swap = _measure(
-        "swap", first, at, np.clip((one.value - other.value) / yardstick, -1e9, 1e9), variances,
-        np.hypot(0.04, 0.15 * np.sqrt(loose)), part / 2,
-        lambda value, usual: (np.abs(value + usual) < 0.7 * np.abs(usual)) & (np.abs(value - usual) > 0.25),
-    )  # fmt: skip
-    return [relation, swap]
+    gaps, total = np.clip((one.value - other.value) / yardstick, -1e9, 1e9), one.value + other.value
+    moved = np.abs(total - median(total)) / yardstick  # a swap leaves the sum as it was
+
+    def reversed_(gap: Floats, usual: Floats) -> Mask:
+        mirrored = (np.abs(gap + usual) < 0.7 * np.abs(usual)) & (np.abs(gap - usual) > 0.25)
+        return np.asarray(mirrored & (moved < np.maximum(np.abs(usual) / 2, 1.5)))
+
+    natural = np.hypot(0.04, 0.15 * np.sqrt(loose))
+    return [relation, Measure("swap", first, at, gaps, variances, natural, part / 2, reversed_)]
 
 
-def _measure(
+def _of_shares(
     name: Name,
-    columns: Ints,
-    details: Ints,
-    values: Floats,
-    variances: Floats,
-    natural: Floats | float,
-    allowance: Floats | float,
-    matters: Callable[[Floats, Floats], Mask],
-    test: Callable[[Floats, Floats, Floats], Standing] = stand_out,
+    figures: Figures,
+    shares: dict[int, Shares],
+    tests: list[tuple[int, int, float]],
+    natural: float,
+    matters: Matters,
+    test: Test,
 ) -> Measure:
-    ones = np.ones(len(columns))
-    return Measure(name, columns, details, values, variances, natural * ones, allowance * ones, matters, test)
-
-
-def _varied(figures: Figures) -> Ints:
-    """The numbers that vary within a site. A spread that is tiny at most sites is a constant's."""
-    own = [
-        np.fmax.reduce(figures.values[column].estimate.value - figures.values[column].estimate.noise, axis=1)
-        if column in figures.values
-        else np.zeros(len(figures.sites))
-        for column in range(len(figures.columns))
-    ]
-    most = np.fmax(figures.commonest, median(np.reshape(own, (-1, len(figures.sites))).T, low=True))
-    return np.flatnonzero((figures.yardstick > 0) & (most < _MOSTLY_ONE_VALUE))
-
-
-def _gathered(tests: list[Estimate], figures: Figures) -> Estimate:
-    return Estimate(*np.reshape(tests, (-1, 2, len(figures.sites))).transpose(1, 2, 0))
+    """Each of `tests` is a column, the place of a share, and an allowance."""
+    columns, details, allowance = np.reshape(tests, (-1, 3)).T
+    columns, details = columns.astype(np.int64), details.astype(np.int64)
+    chosen = [shares[column].estimate.at(at) for column, at, _ in tests]
+    estimate = Estimate(*np.reshape(chosen, (-1, 2, len(figures.sites))).transpose(1, 2, 0))
+    values, variances = _angles(estimate, figures.cells[:, columns])
+    enough = (estimate.value * figures.cells[:, columns] > 3.5) | (name != "filler")  # or it is a few slips
+    return Measure(
+        name,
+        columns,
+        details,
+        values,
+        variances,
+        natural,
+        allowance,
+        lambda *each: matters(*each) & enough,
+        test,
+    )
 
 
 def _angles(shares: Estimate, counts: Floats) -> tuple[Floats, Floats]:
@@ -198,11 +210,13 @@ def _angle(share: Floats) -> Floats:
     return np.asarray(2 * np.arcsin(np.sqrt((share + _SOFT) / (1 + 2 * _SOFT))))
 
 
-def _apart(size: float) -> Callable[[Floats, Floats], Mask]:
+def _apart(size: float) -> Matters:
     return lambda value, usual: np.abs(value - usual) >= size
 
 
-def _shares_apart(points: float, angle: float) -> Callable[[Floats, Floats], Mask]:
-    return lambda value, usual: (
-        (np.abs(np.cos(value) - np.cos(usual)) / 2 >= points) & (np.abs(value - usual) >= angle)
-    )
+def _shares_apart(points: float, angle: float, only_more: bool = False) -> Matters:
+    def matters(value: Floats, usual: Floats) -> Mask:
+        gap = value - usual if only_more else np.abs(value - usual)
+        return np.asarray((np.abs(np.cos(value) - np.cos(usual)) / 2 >= points) & (gap >= angle))
+
+    return matters

@@ -10,16 +10,13 @@ Arrays have a line for each site and a place for each test. NaN is unknown.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from anomaly_math.runtime.kernel import Floats
-
-Mask = NDArray[np.bool_]
+from coordinator.compare.estimate import Mask, median
 
 _PRIOR_SITES = 16  # the usual spread counts as much as this many sites
 _MOST_FREEDOM = 60  # no real figure is quite Gaussian
 _APART = 3  # a site this many errors from the median does not speak for the rest
-_FEWEST_WITNESSES = 1.5  # one site alone cannot put another in the wrong
 
 
 class Standing(NamedTuple):
@@ -29,20 +26,13 @@ class Standing(NamedTuple):
     camp: Floats  # -1 or 1 where the sites are two halves set against each other, or else 0
 
 
-def median(values: Floats, low: bool = False) -> Floats:
-    """Over the sites that are known. `low` takes the lower of two middle values."""
-    ordered, known = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0, keepdims=True)
-    lower, upper = (np.take_along_axis(ordered, np.maximum(at, 0) // 2, 0)[0] for at in (known - 1, known))
-    return lower if low else lower / 2 + upper / 2
-
-
-def stand_out(values: Floats, variances: Floats, natural: Floats) -> Standing:
+def stand_out(values: Floats, variances: Floats, natural: Floats, apart: float = _APART) -> Standing:
     """`natural` is the usual standard deviation between sites, for each test."""
     values = np.where(np.isfinite(variances), values, np.nan)
     centre, count = median(values), (~np.isnan(values)).sum(axis=0)
     gaps, typical = values - centre, median(variances + 0 * values)
     wide = np.fmax(natural**2, (1.4826 * median(np.abs(gaps))) ** 2 - typical)
-    ordinary = gaps**2 < _APART**2 * (variances + wide + (typical + wide) / count)
+    ordinary = gaps**2 < apart**2 * (variances + wide + (typical + wide) / count)
     weights = np.where(ordinary, 1 / (variances + wide), 0)
 
     def others(terms: Floats | float) -> Floats:
@@ -62,9 +52,18 @@ def stand_out(values: Floats, variances: Floats, natural: Floats) -> Standing:
     between = (trust * prior + informed * seen) / (trust + informed)
     variance = variances + between + (others(weights * variances) + between * squares) / total**2
     freedom = (trust + informed) * (variance / (between * (1 + 1 / witnesses))) ** 2
-    errors = np.where(witnesses >= _FEWEST_WITNESSES, (gaps - mean) / np.sqrt(variance), np.nan)
+    # One site alone cannot put another in the wrong. But the wider their gap, the noisier a third may be.
+    at_stake = np.fmax.reduce(np.where(variances < 5 * np.fmin.reduce(variances + wide), gaps**2, 0))
+    doubts = np.where(np.isnan(values), np.inf, variances + wide + at_stake / 50)
+    heard = doubts < 5 * doubts.min(axis=0)
+    errors = np.where(heard.sum(axis=0) - heard >= 2, (gaps - mean) / np.sqrt(variance), np.nan)
     alone = Standing(centre + mean, errors, np.minimum(freedom, _MOST_FREEDOM), np.zeros_like(gaps))
-    return _with_halves(alone, values, variances, natural, weights > weights.max(axis=0) / 5)
+    return _with_halves(alone, values, variances, natural, heard)
+
+
+def among_all(values: Floats, variances: Floats, natural: Floats) -> Standing:
+    """For a mix of cases, in which one site far from the rest is some excuse for another."""
+    return stand_out(values, variances, natural, apart=np.inf)
 
 
 def against_none(values: Floats, variances: Floats, natural: Floats) -> Standing:

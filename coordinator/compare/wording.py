@@ -26,6 +26,8 @@ class Voice(NamedTuple):
 
 def about(value: float, spread: float = 0.0) -> str:
     """Three digits, or as many as it takes to show a difference the size of `spread`."""
+    if not math.isfinite(value):
+        return "unknown"
     if not value or abs(value) < spread / 200:
         return "0"
     places = 2 - math.floor(math.log10(max(abs(value), spread)))
@@ -39,3 +41,7 @@ def about(value: float, spread: float = 0.0) -> str:
 
 def percent(share: float) -> str:
     return f"{min(max(share, 0), 1):.0%}"
+
+
+def quoted(value: str) -> str:
+    return f'"{value if len(value) <= 40 else value[:39] + "…"}"'

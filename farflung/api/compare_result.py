@@ -16,7 +16,7 @@ from site_node.output.filters import counted
 class CompareResult(Tabular):
     """What sets any site apart from the others, gravest first."""
 
-    fields = ("site", "column", "kind", "text", "other_column")
+    fields = ("site", "column", "kind", "text", "other_columns")
 
     survey: Survey
     releases: dict[str, Release]
