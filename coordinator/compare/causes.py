@@ -263,7 +263,8 @@ class _Case:
 
 def _shapes(figures: Figures, lines: tuple[int, ...]) -> list[Shape]:
     """The errors allow for the natural variety of sites."""
-    level, spread = figures.level.typical(lines), figures.spread.typical(lines)
+    per = np.fmax(figures.spread.value, 2 * figures.spread.noise)
+    level, spread = (each.typical(lines, per) for each in (figures.level, figures.spread))
     loose: Floats = np.sqrt((0.08 + 1.6 / figures.cells[list(lines)].mean(axis=0)) / len(lines))
     errors = np.hypot(level.noise, loose * spread.value), np.hypot(spread.noise / spread.value, 0.6 * loose)
     return list(map(Shape._make, np.column_stack([level.value, spread.value, *errors]).tolist()))

@@ -90,6 +90,11 @@ class Figures:
         return np.flatnonzero(varied & ~self.describes_site)
 
     @cached_property
+    def is_rough(self) -> Mask:
+        """Where the sums are mostly noise, so that level and spread are little more than the schema's."""
+        return self.spread.noise > 0.25 * self.spread.value
+
+    @cached_property
     def yardstick(self) -> Floats:
         """By column: about the standard deviation within a site."""
         return np.asarray(SD_PER_SPREAD * median(self.spread.value) / np.sqrt(1 - self.commonest))

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from coordinator.compare.finding import Finding, Kind
 from coordinator.compare.wording import Voice
 from protocol.messages.columns import match_key
-from protocol.messages.schema import Declared, Schema
+from protocol.messages.schema import DATES, TOO_FEW, Declared, Schema
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Layout:
 
 
 def is_empty(declared: Declared) -> bool:
-    return declared.kind == "label" and declared.note == "too few values"
+    return declared.kind == "label" and declared.note == TOO_FEW
 
 
 def line_up(schemas: Mapping[str, Schema], ignored: Collection[str], optional: Collection[str]) -> Layout:
@@ -71,7 +71,7 @@ def unit_dissent(column: str, units: Mapping[str, str | None]) -> list[Finding]:
 def _held(declared: Declared) -> str:
     if declared.kind == "number" or getattr(declared, "numeric", False):
         return "numbers"
-    return "dates" if getattr(declared, "note", "") == "dates or times" else "text"
+    return "dates" if getattr(declared, "note", "") == DATES else "text"
 
 
 def _dissent(column: str, kind: Kind, states: Mapping[str, str], sentence: str) -> list[Finding]:

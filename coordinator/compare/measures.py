@@ -49,6 +49,7 @@ def _level(figures: Figures) -> Measure:
     """In standard deviations within a site. A skewed column's spread grows with its level, so both count."""
     at = figures.measurements
     value, noise = figures.level.at(at)
+    noise = np.maximum(noise, figures.is_rough[:, at] * 0.35 * figures.yardstick[at])
     ratio = figures.spread.value[:, at] / median(figures.spread.value[:, at])
     yardstick = figures.yardstick[at] * np.clip(ratio, 1 / 4, 4) ** (_skew(figures) / 2)
     own = SD_PER_SPREAD * figures.spread.value[:, at] / yardstick
@@ -66,7 +67,12 @@ def _spread(figures: Figures) -> Measure:
     variances += (1.2 + skew) / _telling(figures) / (1 - common)
     variances[:, figures.is_coded[at]] = np.nan  # its shares say it better
     natural = np.sqrt(0.1**2 + (_NATURAL_LEVEL * skew) ** 2 + (0.6 * common**2) ** 2)
-    return Measure("spread", at, at, values, variances, natural, 0.2, _apart(0.35))
+    # A drafted scale fails where many cells are equal. Trust it only if the level moved in proportion.
+    level = figures.level.value[:, at]
+    has_size = (np.abs(level) > value / 2) & (np.abs(median(level)) > median(value) / 2)
+    in_step = has_size & (np.abs(np.log(level / median(level)) / values - 1) < 0.4)
+    trusted = in_step | ~figures.is_rough[:, at]
+    return Measure("spread", at, at, values, variances, natural, 0.2, lambda *each: _apart(0.35)(*each) & trusted)
 
 
 def _skew(figures: Figures) -> Floats:
