@@ -49,7 +49,7 @@ class _Case:
             return None
         if self._is_number and (seen[0].sum() < 2 or (seen[0] | seen[1])[len(CODES) :].any()):
             return None
-        held = (some_of([self._value(at) for at in np.flatnonzero(side)], 5) for side in seen)
+        held = (some_of([self._value(at) for at in np.flatnonzero(side).tolist()], 5) for side in seen)
         text = f"Holds {self._against(*held)}. Coded differently?"
         return self._found("codes", text, self._share_picture(int(np.argmax(np.where(new, gaps, 0)))))
 
@@ -59,14 +59,11 @@ class _Case:
         elif not self._moved or (other := self._stand_in_for()) < 0:
             return None
         (here, there), column, name = self._shapes, self._column, self._figures.columns[other]
-        spread = min(there[column].spread, there[other].spread)
-        sides = (
-            " and ".join(about(side[at].level, spread) for at in (column, other)) for side in (here, there)
-        )
-        text = f"This and {name} are about {self._against(*sides)}. Are the two columns swapped?"
+        mine, usual = (about(side[other].level, side[other].spread) for side in (here, there))
+        text = f"{self._levels[:-1]}, while {name} is {mine}, against {usual}. Are the two columns swapped?"
         gap = self._figures.level.value[:, column] - self._figures.level.value[:, other]
         return self._found(
-            "swap", text, Picture(f"Mean, less that of {name}", self._figures.sites, gap), name
+            "swap", text, Picture(f"Mean, less the mean of {name}", self._figures.sites, gap), name
         )
 
     def filler(self) -> Finding | None:

@@ -39,7 +39,7 @@ class Figures:
     level: Estimate
     spread: Estimate
     outside: Floats
-    not_negative: Estimate
+    is_amount: Mask  # by column: whether it is seldom negative
     values: dict[int, Shares]  # by tally for a number, and by named value for a category
     rounding: dict[int, Shares]  # by the step that a cell is a multiple of
     pairs: Ints  # columns that go together
@@ -142,7 +142,7 @@ def figures_of(lines: Sequence[Rows], columns: Sequence[Column]) -> Figures:
         numbers.level,
         numbers.spread,
         numbers.outside.value,
-        Estimate(numbers.forms.value[..., 0], numbers.forms.noise[..., 0]),
+        Estimate(numbers.forms.value[..., 0], numbers.forms.noise[..., 0]).typical().value > 0.75,
         values,
         rounding,
         *relations(lines, number_places),

@@ -22,6 +22,7 @@ from protocol.listing import some_of
 from protocol.messages.columns import match_key
 from protocol.messages.release import Release
 
+_OF_PAIRS = ("relation", "swap")
 _WIDEST_DOUBT = 0.1  # the standard error of a share, beyond which a site is too small for most tests
 
 
@@ -60,7 +61,7 @@ def survey(
         findings = merged(figures, stated, without_echoes(filter(None, causes)))
         pictures = [overview(figures, column) for column in range(len(figures.columns))]
     errors = np.zeros(figures.cells.shape)
-    for measure, standing, chances in tests:
+    for measure, standing, chances in (each for each in tests if each.measure.name not in _OF_PAIRS):
         gaps = np.where(np.isfinite(chances), np.nan_to_num(np.abs(standing.errors)), 0)
         np.maximum.at(errors.T, measure.columns, gaps.T)
     own = {figures.columns[at]: "describes the site" for at in np.flatnonzero(figures.describes_site)}

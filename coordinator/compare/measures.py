@@ -67,21 +67,21 @@ def _spread(figures: Figures) -> Measure:
     variances += (1.2 + skew) / _telling(figures) / (1 - common)
     variances[:, figures.is_coded[at]] = np.nan  # its shares say it better
     natural = np.sqrt(0.1**2 + (_NATURAL_LEVEL * skew) ** 2 + (0.6 * common**2) ** 2)
-    # A drafted scale fails where many cells are equal. Trust it only if the level moved in proportion.
+    # A drafted scale fails where many cells are equal. So an amount's level must move in step.
     level = figures.level.value[:, at]
     has_size = (np.abs(level) > value / 2) & (np.abs(median(level)) > median(value) / 2)
     in_step = has_size & (np.abs(np.log(level / median(level)) / values - 1) < 0.4)
-    trusted = in_step | ~figures.is_rough[:, at]
-    return Measure("spread", at, at, values, variances, natural, 0.2, lambda *each: _apart(0.35)(*each) & trusted)
+    trusted = in_step | ~(figures.is_rough[:, at] & figures.is_amount[at])
+    return Measure(
+        "spread", at, at, values, variances, natural, 0.2, lambda *each: _apart(0.35)(*each) & trusted
+    )
 
 
 def _skew(figures: Figures) -> Floats:
     """By measurement: near 1 for an amount, such as a price, that varies by as much as its own size."""
     at = figures.measurements
-    is_amount = figures.not_negative.at(at).typical().value > 0.8
-    return np.asarray(
-        is_amount * np.fmin(figures.yardstick[at] / np.abs(median(figures.level.value[:, at])), 1)
-    )
+    ratio = figures.yardstick[at] / np.abs(median(figures.level.value[:, at]))
+    return np.asarray(figures.is_amount[at] * np.fmin(ratio, 1))
 
 
 def _telling(figures: Figures) -> Floats:

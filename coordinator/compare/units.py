@@ -53,7 +53,7 @@ def _named(here: Shape, there: Shape) -> list[tuple[float, str]]:
             if low <= small.level <= high and (offset or small.spread < 0.3 * small.level):
                 question = f"{names[0].capitalize()} instead of {names[1]}?"
                 guesses.append((large.misfit(small, factor, offset), question))
-    return guesses if here.distance(there) > 2 else []
+    return guesses if here.distance(there) > 3 else []
 
 
 def _multiples(here: Shape, there: Shape) -> list[tuple[float, str]]:

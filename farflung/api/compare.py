@@ -43,7 +43,7 @@ def compare(
     >>> north, south, west = np.random.default_rng(0).normal(36.8, 0.4, size=(3, 200, 1))
     >>> finding = compare({"north": north, "south": south, "west": west * 1.8 + 32}).findings[0]
     >>> finding.site, finding.kind, finding.text
-    ('west', 'unit', 'About 98.3 here, against 36.8 elsewhere. Fahrenheit for Celsius?')
+    ('west', 'unit', 'About 98.3 here, against 36.8 elsewhere. Fahrenheit instead of Celsius?')
     """
     check_progress(progress)
     options = table_options(**table)

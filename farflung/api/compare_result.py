@@ -1,6 +1,7 @@
 """The result of `compare`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from coordinator.compare.finding import Finding
@@ -14,7 +15,7 @@ from site_node.output.filters import counted
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CompareResult(Tabular):
-    """What sets any site apart from the others, gravest first."""
+    """What sets any site apart from the others, strongest first."""
 
     fields = ("site", "column", "kind", "text", "other_columns")
 
@@ -27,10 +28,11 @@ class CompareResult(Tabular):
     def findings(self) -> list[Finding]:
         return self.survey.findings
 
-    @property
+    @cached_property
     def too_small(self) -> list[str]:
-        """The sites at which only a gross fault, such as a wrong unit, could show."""
-        return self.survey.small
+        """The sites with no finding at which only a gross fault, such as a wrong unit, could show."""
+        blamed = {each.site for each in self.findings}
+        return [site for site in self.survey.small if site not in blamed]
 
     @property
     def one_owner(self) -> bool:
@@ -49,7 +51,10 @@ class CompareResult(Tabular):
 
     def scope(self) -> str:
         rows, sites = sum(each.rows for each in self.releases.values()), len(self.survey.sites)
-        return f"Compared {counted(len(self.survey.columns), 'column')} of {rows:,} rows at {sites:,} sites."
+        columns = counted(len(set(self.survey.columns) - set(self.survey.labels)), "column")
+        dates = sorted({each["published"] for each in self.site_records()} - {None})
+        when = f", as published {' to '.join(dict.fromkeys([dates[0], dates[-1]]))}" if dates else ""
+        return f"Compared {columns} of {rows:,} rows at {sites:,} sites{when}."
 
     def caption(self) -> str:
         return f"{self.headline()}. {self.scope()}"
@@ -61,13 +66,14 @@ class CompareResult(Tabular):
             "Left out": self.left_out,
             "Not compared": [f"{name} ({why})" for name, why in self.survey.labels.items()],
         }
-        return [f"{title}: {some_of(items)}." for title, items in lists.items() if items]
+        advice = [f"Site {site}: {each.advice}" for site, each in self.releases.items() if each.advice]
+        return advice + [f"{title}: {some_of(items)}." for title, items in lists.items() if items]
 
     def __repr__(self) -> str:
         return "\n".join([self.caption(), *map(str, self.findings), *self.remarks()])
 
     def records(self) -> list[dict[str, Any]]:
-        return [{name: getattr(each, name) for name in self.fields} for each in self.findings]
+        return [each.as_dict() | {"other_columns": ", ".join(each.other_columns)} for each in self.findings]
 
     def site_records(self) -> list[dict[str, Any]]:
         """`published` is the date of a private site's latest batch."""
@@ -77,6 +83,7 @@ class CompareResult(Tabular):
                 "rows": release.rows,
                 "epsilon": release.epsilon,
                 "published": release.batches[-1].date if release.batches and release.epsilon else None,
+                "advice": release.advice or None,
                 "too_small": site in self.too_small or not release.rows,
             }
             for site, release in self.releases.items()
@@ -84,7 +91,7 @@ class CompareResult(Tabular):
 
     def as_dict(self) -> dict[str, Any]:
         return {
-            "findings": self.records(),
+            "findings": [each.as_dict() for each in self.findings],
             "sites": self.site_records(),
             "columns": self.survey.columns,
             "not_compared": self.survey.labels,
