@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anomaly_math.clustering import shaping
 from anomaly_math.clustering.detectors import DETECTORS, NOISE, Parameters
 from anomaly_math.clustering.geometry import centroids_of
 from anomaly_math.clustering.kmeans import assign
@@ -32,7 +31,7 @@ class Recipe:
     groups: int | None
     most_groups: int
     min_group: int
-    covariance: bool
+    most_normal: float  # caps the estimate of `normal_share`
     minorities: bool
 
 
@@ -41,7 +40,6 @@ class Local:
     detector: str
     quality: float | None
     groups: Groups
-    covariance: Floats | None
 
 
 @dataclass(frozen=True)
@@ -56,34 +54,27 @@ class _Trial:
 def best_model(points: Floats, recipe: Recipe, seed: Sequence[int]) -> Local:
     """There must be `min_group` points, in random order."""
     if len(points) < 3 * recipe.min_group:  # too few to leave any out, so they are one group
-        labels = np.zeros(len(points), np.int64)
-        settled = shaping.settle(points, labels, recipe.min_group)[0]
-        return Local(recipe.detectors[0], None, summarise(settled, labels), None)
-    share = recipe.normal_share or estimate_normal_share(points)
+        return Local(recipe.detectors[0], None, summarise(points, np.zeros(len(points), np.int64)))
+    share = recipe.normal_share or min(estimate_normal_share(points), recipe.most_normal)
     trials = [
         _try(detector, points, share, recipe, np.random.default_rng([*seed, *detector.encode()]))
         for detector in recipe.detectors
     ]
     best = max(trials, key=lambda trial: -1 if trial.quality is None else recipe.index.merit(trial.quality))
-    return _shaped(best, recipe, np.random.default_rng(seed))
+    return Local(best.detector, best.quality, _with_minorities(best, recipe, np.random.default_rng(seed)))
 
 
-def _shaped(best: _Trial, recipe: Recipe, random: np.random.Generator) -> Local:
-    kept, labels = shaping.leave_out_worst(best.points, best.labels, recipe.min_group)
-    centroids, sizes = centroids_of(kept, labels, int(labels.max()) + 1)
+def _with_minorities(best: _Trial, recipe: Recipe, random: np.random.Generator) -> Groups:
+    labels = best.labels
+    centroids, sizes = centroids_of(best.points, labels, int(labels.max()) + 1)
     most = recipe.most_groups // 4 if recipe.minorities else 0
     members, minority = minorities(best.trimmed, centroids, most, recipe.min_group, random)
     room = recipe.most_groups - len(np.unique(minority))
     if len(centroids) > room:
-        labels = assign(kept, centroids[np.argsort(-sizes, kind="stable")[:room]], recipe.min_group)
-    normal_groups = int(labels.max()) + 1
-    all_labels = np.concatenate([labels, normal_groups + minority])
-    settled, differs = shaping.settle(np.concatenate([kept, members]), all_labels, recipe.min_group)
-    groups, covariance = summarise(settled, all_labels), None
-    if recipe.covariance:
-        residuals = kept - groups.centroids[labels]
-        covariance = shaping.covariance(residuals, normal_groups, differs[: len(kept)], recipe.min_group)
-    return Local(best.detector, best.quality, groups, covariance)
+        labels = assign(best.points, centroids[np.argsort(-sizes, kind="stable")[:room]], recipe.min_group)
+    return summarise(
+        np.concatenate([best.points, members]), np.concatenate([labels, labels.max() + 1 + minority])
+    )
 
 
 def _try(detector: str, points: Floats, share: float, recipe: Recipe, random: np.random.Generator) -> _Trial:

@@ -23,6 +23,20 @@ def kmeans(points: Floats, count: int, random: np.random.Generator) -> Floats:
     return centres
 
 
+def merged(centroids: Floats, masses: Floats, count: int, seed: int) -> tuple[Floats, Ints]:
+    """At most `count` centres for weighted centroids, and the centre of each."""
+    from sklearn.cluster import KMeans
+
+    if len(centroids) <= count:
+        return centroids, np.arange(len(centroids))
+    with one_thread(), warnings.catch_warnings(action="ignore"):
+        found = KMeans(count, max_iter=_MAX_ITERATIONS, random_state=seed % (1 << 32))
+        labels = np.unique(found.fit(centroids, sample_weight=masses).labels_, return_inverse=True)[1]
+    sums = np.zeros((labels.max() + 1, centroids.shape[1]))
+    np.add.at(sums, labels, centroids * masses[:, None])
+    return sums / np.bincount(labels, masses)[:, None], labels
+
+
 def assign(points: Floats, centres: Floats, smallest: int) -> Ints:
     """Label points by their nearest centre, giving up centres until each has `smallest` points.
 

@@ -1,6 +1,6 @@
 """Finds minorities among the rows that trimming took out: tight groups, far from all the normal ones.
 
-With no group of their own, ordinary rows of a minority would outscore gross errors and draw every alert.
+With no group of their own, ordinary rows of a minority would be taken for gross errors, and hide real ones.
 """
 
 import numpy as np

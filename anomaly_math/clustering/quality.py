@@ -46,6 +46,11 @@ def dunn(points: Floats, labels: Ints) -> float:
 class Index:
     formula: Callable[[Floats, Ints], float]
     merit: Callable[[float], float]  # maps the index to a number from 0 up, where higher is better
+    lower_is_better: bool = False
+
+    def discounted(self, value: float, share: float) -> float:
+        """The index of a model that holds for only `share` of the rows."""
+        return value / max(share, 0.01) if self.lower_is_better else min(value * share, value)
 
     def measure(self, points: Floats, labels: Ints) -> float | None:
         """None where the index is undefined: for one group, a group a point, or where it divides by zero."""
@@ -58,7 +63,7 @@ class Index:
 
 QUALITY = {
     "silhouette": Index(silhouette, lambda value: (1 + value) / 2),
-    "davies-bouldin": Index(davies_bouldin, lambda value: 1 / (1 + value)),
+    "davies-bouldin": Index(davies_bouldin, lambda value: 1 / (1 + value), lower_is_better=True),
     "calinski-harabasz": Index(calinski_harabasz, lambda value: value),
     "dunn": Index(dunn, lambda value: value),
 }

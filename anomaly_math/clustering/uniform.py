@@ -74,7 +74,9 @@ def summarise(points: Floats, labels: Ints) -> Groups:
     deviations = np.sqrt(np.bincount(labels, (distances - means[labels]) ** 2) / counts)
     # A new point is farther from a centroid than the points that made it.
     radii = (means + _DEVIATIONS * deviations) * np.sqrt((counts + 1) / np.maximum(counts - 1, 1))
-    floor = max(0.05 * np.average(radii, weights=counts), 1e-12 * np.abs(centroids).max()) or 1e-12
+    # Groups of equal rows have no radius of their own.
+    spread = lengths(points - np.median(points, axis=0)).mean() or 1.0
+    floor = max(0.05 * max(np.average(radii, weights=counts), spread), 1e-12 * np.abs(centroids).max())
     return Groups(centroids, np.maximum(radii, max(floor, 1 / FARTHEST)), counts)
 
 

@@ -1,110 +1,58 @@
-"""Finding the score that flags a given share of all sites' rows, from one histogram a site."""
-
-from bisect import bisect_left
-from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import NormalDist
+"""Finding the score that flags a given share of rows which the model has not seen."""
 
 import numpy as np
 
-from anomaly_math.runtime.kernel import Floats, Ints
+from anomaly_math.runtime.kernel import Floats
 
-BINS_PER_DOUBLING = 256
-LAST_BIN = 400 * BINS_PER_DOUBLING
+EDGES = np.array([0.6, 0.75, 0.9, 1.1, 1.35, 1.7, 2.2, 3, 4.5])  # of the scores that a private site counts
 
-_BELL = NormalDist()
-
-
-def bins_of(scores: Floats) -> Ints:
-    """Bin b holds the scores above `edge(b)`, up to the next edge."""
-    with np.errstate(divide="ignore"):
-        bins = np.ceil(np.log2(scores) * BINS_PER_DOUBLING) - 1
-    return np.asarray(np.clip(bins, -LAST_BIN, LAST_BIN), np.int64)
+_LEVELS, _SLOPES = np.meshgrid(np.geomspace(1 / 3, 20, 200), np.geomspace(1, 20, 30))
 
 
-def edge(bin_: int) -> float:
-    return float(2 ** (bin_ / BINS_PER_DOUBLING))
+def quantile(values: Floats, weights: Floats, share: float) -> float:
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
 
-@dataclass(frozen=True)
-class Histogram:
-    """Merged bins, highest first. Each starts in the grid bin where it reached `min_group` rows.
+def level_of(values: Floats, weights: Floats, rate: float) -> float:
+    """Midway between two values, with as near to `rate` of the weight above it as ties allow."""
+    # Values that differ only by rounding are tied.
+    distinct, places = np.unique(
+        np.maximum(values, 1e-30).clip(max=1e30).astype(np.float32), return_inverse=True
+    )
+    above = 1 - np.bincount(places, weights).cumsum() / weights.sum()
+    last, ladder = np.abs(above - rate).argmin(), np.append(distinct, max(2 * distinct[-1], 1)).astype(float)
+    return float(np.sqrt(max(ladder[last], ladder[last + 1] / 16) * ladder[last + 1]))
 
-    The highest `min_group` scores lie `excess` grid bins above the first start, on average. Each counts for
-    two doublings at most, so that an extreme row neither shows nor throws the level far out.
+
+def lift(values: Floats, weights: Floats, unseen: Floats) -> float:
+    """How many times higher the unseen rows measure than those that shaped the model.
+
+    They are too few to show a 99th percentile, so this compares means, with the highest values pulled in.
     """
-
-    starts: Ints
-    counts: Ints
-    min_group: int
-    excess: int
-
-    @classmethod
-    def of(cls, scores: Floats, min_group: int) -> "Histogram":
-        bins, sizes = np.unique(bins_of(scores), return_counts=True)
-        starts, counts, waiting = [], [], 0
-        for bin_, size in zip(bins[::-1].tolist(), sizes[::-1].tolist(), strict=True):
-            waiting += size
-            if waiting >= min_group:
-                starts.append(bin_)
-                counts.append(waiting)
-                waiting = 0
-        counts[-1] += waiting
-        highest = bins_of(np.partition(scores, -min_group)[-min_group:])
-        excess = round(np.minimum(highest - starts[0], 2 * BINS_PER_DOUBLING).mean())
-        return cls(np.array(starts), np.array(counts), min_group, excess)
-
-    @property
-    def hidden_share(self) -> float:
-        """At most this share lies above the grid bin in which a merged bin starts, yet inside it."""
-        return (self.min_group - 1) / int(self.counts.sum())
-
-    def share_above(self, bin_: int) -> float:
-        """Exact at the start of a merged bin, and interpolated inside one.
-
-        In the open top bin, scores thin out as the tail of a bell curve with the same `excess` does.
-        """
-        total, passed = int(self.counts.sum()), int((self.starts >= bin_).sum())
-        known, inside = int(self.counts[:passed].sum()) / total, self.hidden_share
-        if not inside or passed == len(self.starts):
-            return known
-        into = int(bin_ - self.starts[passed] - 1)
-        if not passed:
-            return self._tail_share(into)
-        room = int(self.starts[passed - 1] - self.starts[passed] - 1)
-        return known + inside * (1 - into / room) if into < room else known
-
-    def _tail_share(self, into: int) -> float:
-        if not self.excess:
-            return 0.0
-        start = _BELL.inv_cdf(self.hidden_share)
-        bell_excess = _BELL.pdf(start) / self.hidden_share + start  # in deviations
-        return _BELL.cdf(start - into * bell_excess / self.excess)
+    if not unseen.any():
+        return 1.0
+    values = np.minimum(values, quantile(values, weights, 0.98))
+    new, old = (np.average(values, weights=weights * rows) for rows in (unseen, 1 - unseen))
+    return float(np.clip(new / old, 1, 1e3)) if old > 0 else 1.0
 
 
-def alert_bin(histograms: Sequence[Histogram], rows: Sequence[int], rate: float) -> int:
-    """The lowest bin whose edge flags no more than `rate` of all rows."""
+def corrected_level(counts: Floats, noise: float, rows: float, rate: float) -> float:
+    """From noisy counts of real rows' scores between `EDGES`, where the stand-ins put the level at 1.
 
-    def few_enough(bin_: int) -> bool:
-        return bool(np.average([each.share_above(bin_) for each in histograms], weights=rows) <= rate)
-
-    return bisect_left(range(-LAST_BIN, LAST_BIN), True, key=few_enough) - LAST_BIN
-
-
-def top_share_bin(scores: Floats, share: float, min_group: int) -> int:
-    """The bin in which the highest `share` of the scores begins, or the highest `min_group` if more."""
-    rank = max(round(share * len(scores)), min_group)
-    return int(bins_of(np.partition(scores, -rank)[-rank, None])[0])
-
-
-def stretches(typical: Floats, high: Floats, rows: Sequence[int]) -> Floats:
-    """How many times each site's typical score exceeds that of the bulk of the rows, and at least 1.
-
-    The bulk is the three quarters of all rows that are at the sites with the lowest scores.
+    The tail is taken as a power law near the level. The noisier the counts, the nearer the result stays to 1.
     """
+    above = rows * np.minimum(rate * (EDGES[:, None, None] / _LEVELS) ** -_SLOPES, 1)
+    expected = -np.diff(above, axis=0, append=0)
+    seen = counts[1:, None, None]
+    loose = 0.1 + 0.5 * np.abs(np.log(EDGES[:, None, None] / _LEVELS))  # the law holds less, the farther away
+    variances = noise**2 + expected + (loose * np.maximum(expected, seen)) ** 2 + 1
+    misfit = ((seen - expected) ** 2 / variances + np.log(variances)).sum(axis=0)
+    beyond = np.array([np.interp(np.log(_LEVELS[0]), np.log(EDGES), np.cumsum(counts[:0:-1])[::-1])])
+    doubt = noise**2 * np.maximum((EDGES[:, None] > _LEVELS[0]).sum(axis=0), 1) + (0.2 * rate * rows) ** 2
+    misfit += (beyond - rate * rows) ** 2 / doubt
+    misfit += (np.log(_LEVELS) / 0.5) ** 2 + (np.log(_SLOPES / 4) / 0.5) ** 2
+    return float(np.exp(np.average(np.log(_LEVELS), weights=np.exp((misfit.min() - misfit) / 2))))
 
-    def of_bulk(values: Floats) -> float:
-        return float(np.quantile(values, 0.75, weights=np.array(rows, float), method="inverted_cdf"))
 
-    # Where the bulk's scores have a long tail, its alert level is far out already.
-    return np.asarray(np.clip(typical / max(of_bulk(typical), of_bulk(high) / 3), 1, 1e9))
+def count_above(counts: Floats, level: float) -> float:
+    return float(np.interp(np.log(level), np.log(EDGES), np.cumsum(counts[:0:-1])[::-1]))

@@ -14,34 +14,58 @@ _STEPS = 4  # from centre to centre, before bisection is tried again
 
 
 def mean_distance(
-    points: Floats, whitening: Floats | None, centres: Floats, masses: Floats, wanted: float
+    points: Floats,
+    whitening: Floats | None,
+    centres: Floats,
+    masses: Floats,
+    wanted: float,
+    codes: Ints | None = None,
+    surprises: Floats | None = None,
 ) -> tuple[Floats, Ints, Floats]:
     """Each point's mean distance to the nearest `wanted` of `masses`, its nearest centre, and that distance.
 
     `wanted` is less than all the mass. The last centre taken counts with only the mass that is still wanted.
-    Points are first multiplied by `whitening`; the centres have been already.
+    Points are first multiplied by `whitening`; the centres have been already. Each of a point's `codes`
+    adds its line of `surprises` to the squared distances.
     """
     means, nearest, least = np.empty(len(points)), np.empty(len(points), np.int64), np.empty(len(points))
     matrix = np.empty((0, 0)) if whitening is None else whitening
     spare = -len(masses) % 4  # `_mass_within` takes four at a time, so add copies that weigh nothing
     centres, masses = np.concatenate([centres, centres[[0] * spare]]), np.append(masses, [0.0] * spare)
+    coded = np.empty((len(points), 0), np.int64) if codes is None else codes
+    added = (
+        np.empty((0, 0))
+        if surprises is None
+        else np.concatenate([surprises.T, surprises.T[[0] * spare]]).copy()
+    )
     halvings = len(masses).bit_length() + 1
 
     def piece(start: int, stop: int) -> None:
         tiles, distances = np.empty((2, points.shape[1], TILE)), np.empty((len(centres), TILE))
         scratch, rows = (tiles, distances, np.empty((5, TILE))), slice(start, stop)
         results = means[rows], nearest[rows], least[rows]
-        _mean_distance(points[rows], matrix, centres, masses, wanted, halvings, *scratch, *results)
+        given = points[rows], coded[rows], matrix, centres, added, masses
+        _mean_distance(*given, wanted, halvings, *scratch, *results)
 
     in_pieces(piece, len(points), smallest=rows_per_piece(centres.size))
     return means, nearest, least
 
 
+def masses_taken(squares: Floats, masses: Floats, wanted: float) -> Floats:
+    """By point and centre, each centre's share of the nearest `wanted` of the mass."""
+    order, taken = np.argsort(squares, axis=1), np.empty(squares.shape)
+    so_far = np.minimum(np.cumsum(masses[order], axis=1), wanted)
+    np.put_along_axis(taken, order, np.diff(so_far, axis=1, prepend=0) / wanted, axis=1)
+    return taken
+
+
 @kernel
 def _mean_distance(
     points: Floats,
+    codes: Ints,
     whitening: Floats,
     centres: Floats,
+    surprises: Floats,
     masses: Floats,
     wanted: float,
     halvings: int,
@@ -59,7 +83,7 @@ def _mean_distance(
         if len(whitening):
             _whiten(tile, whitening, tiles[1])
             tile = tiles[1]
-        _measure(tile, centres, distances, reach, high, closest)
+        _measure(tile, codes[first : first + TILE], centres, surprises, distances, reach, high, closest)
         found = False
         while not found:
             for _ in range(halvings):
@@ -87,13 +111,23 @@ def _whiten(tile: Floats, whitening: Floats, result: Floats) -> None:
 
 @step
 def _measure(
-    tile: Floats, centres: Floats, distances: Floats, low: Floats, high: Floats, closest: Floats
+    tile: Floats,
+    codes: Ints,
+    centres: Floats,
+    surprises: Floats,
+    distances: Floats,
+    low: Floats,
+    high: Floats,
+    closest: Floats,
 ) -> None:
     for lane in range(TILE):
         low[lane], high[lane], closest[lane] = np.inf, 0.0, 0.0
     for centre in range(len(centres)):
         row, place = distances[centre], float(centre)
         tile_squares(tile, centres[centre], row)
+        for column in range(codes.shape[1]):
+            for lane in range(len(codes)):
+                row[lane] += surprises[centre, codes[lane, column]]
         for lane in range(TILE):
             distance, least, most, before = np.sqrt(row[lane]), low[lane], high[lane], closest[lane]
             row[lane] = distance

@@ -8,7 +8,7 @@ from anomaly_math.neighbours.blocks import build_blocks
 from anomaly_math.neighbours.lists import new_lists, tighten
 from anomaly_math.neighbours.metric import Metric
 from anomaly_math.runtime.kernel import Floats, Ints
-from anomaly_math.scoring.rules import Rule, blame
+from anomaly_math.scoring.rules import Rule, blame, direction
 
 _LIST_CELLS = 1 << 20
 
@@ -48,7 +48,7 @@ class AgainstSolvingSet(Rule):
         for at, (distances, rows) in enumerate(zip(lists, neighbours, strict=True)):
             if len(others := rows[(distances > 0) & (rows >= 0)]):
                 usual[at] = np.median(self.expand(self.members[others]), axis=0)
-        return usual, blame(self.expand(points), usual)
+        return usual, blame(direction(self.expand(points), usual))
 
     def _neighbours(self, points: Floats, count: int) -> tuple[Floats, Ints]:
         lists, rows = new_lists(len(points), count), np.full((len(points), count), -1)

@@ -100,7 +100,7 @@ def fit(
     def run(job: Job) -> Model:
         progress("reading tables")
         agreement = agree(job, "fit", options, scale)
-        stored, summaries = federate(job, agreement, plan, progress)
+        stored, summaries = federate(job, agreement, plan, scale, progress)
         unused = tuple(role.name for role in agreement.roles if role.role in ("label", "ignored"))
         known = options.model_copy(update={"ignore": unused, "id": options.id or agreement.id})
         labels = tuple(role.name for role in agreement.roles if role.role == "label")

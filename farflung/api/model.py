@@ -10,19 +10,20 @@ import numpy as np
 
 from anomaly_math.runtime.kernel import Floats
 from coordinator.columns.agreement import Agreement
-from coordinator.fit.federate import SiteSummary
 from coordinator.fit.plan import FitPlan
+from coordinator.fit.summary import SiteSummary, least_alike
 from coordinator.sites import Traffic
 from farflung.api.model_file import ModelFile, read_model, write_model
 from farflung.api.sources import table_options, with_query
 from farflung.api.table_arguments import ReadingArguments
 from farflung.api.tabular import Tabular
 from protocol.errors import InputError
+from protocol.listing import some_of
 from protocol.messages.base import FEW
 from protocol.messages.columns import TableOptions, column_and_token, match_key
 from protocol.messages.model import FederatedModel, SolvingSet
 from site_node.scoring.scorer import Scorer
-from site_node.tables.read import read_chunks
+from site_node.tables.read import read_chunks, site_name
 from site_node.tables.table import Table
 
 
@@ -42,14 +43,24 @@ class Model(Tabular):
     one_owner: bool = True
     labels: Sequence[str] = ()  # the unmeasured columns that lists may show; the user ignored the others
 
-    def score(self, rows: Any, **table: Unpack[ReadingArguments]) -> Floats:
+    def score(self, rows: Any, *, site: str | None = None, **table: Unpack[ReadingArguments]) -> Floats:
         """One finite score a row, whatever the other rows. Higher is more unusual, and above 1 is flagged.
 
         `rows` is an array of shape (rows, columns), a data frame or a path. Columns match by name; an array's
-        are c1, c2 and so on. `table` takes the reading options of `farflung.fit`.
+        are c1, c2 and so on. `site` names the model's site that the rows come from, so that they are judged
+        as that site's; a file named like one needs none. `table` takes the reading options of `farflung.fit`.
         """
+        known = [each.site for each in self.sites]
+        if site is not None and known and match_key(str(site)) not in map(match_key, known):
+            raise InputError(
+                f"The model has no site {site!r}. It has {some_of(known)}. For any other, give none."
+            )
+        if site is None and isinstance(rows, str | os.PathLike):
+            site = site_name(rows)
         chunks = self.chunks(with_query([rows], table)[0], table_options(**table))
-        return np.concatenate([self.scorer.scores(chunk) for chunk in chunks])
+        return np.concatenate(
+            [self.scorer.scores(chunk, None if site is None else str(site)) for chunk in chunks]
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model for `farflung.load`. An existing file is replaced whole or not at all."""
@@ -65,7 +76,7 @@ class Model(Tabular):
 
     @property
     def alert_rate(self) -> float | None:
-        """The share of the training rows that it flags, estimated from the sites' histograms."""
+        """The share that it flags of rows like the training rows, from samples or noisy counts."""
         return self._over_sites(lambda each: each.alert_rate or each.rough_rate) if self.sites else None
 
     @property
@@ -73,7 +84,9 @@ class Model(Tabular):
         """What that share can be, given the sites that flag too few rows to say how many."""
         if not self.sites:
             return None
-        sure = self._over_sites(lambda each: 0 if each.few_alerts else each.alert_rate)
+        sure = self._over_sites(
+            lambda each: 0 if each.alert_rate_at_most else each.alert_rate or each.rough_rate
+        )
         return sure, sure + self._over_sites(lambda each: each.alert_rate_at_most)
 
     def _over_sites(self, rate: Callable[[SiteSummary], float | None]) -> float:
@@ -150,7 +163,21 @@ class Model(Tabular):
         return f"{subject} flags from {low:.2%} to {high:.2%} of {training_rows}{aim}."
 
     def remarks(self) -> list[str]:
-        return self.notes + (self.agreement.remarks() if self.agreement else [])
+        return self.notes + self.level_notes + (self.agreement.remarks() if self.agreement else [])
+
+    @property
+    def level_notes(self) -> list[str]:
+        if not (spent := [each.site for each in self.sites if each.counted is False]):
+            return []
+        rest = "the other sites' rows" if any(each.counted for each in self.sites) else "made-up rows alone"
+        return [
+            f"No noisy count is left for `fit` at {some_of(spent)}, so the alert level was set on {rest}."
+        ]
+
+    @property
+    def least_alike(self) -> str:
+        """Which site is least like the others, or that none is, as a sentence. Empty for one site."""
+        return least_alike(self.sites)
 
     def __repr__(self) -> str:
         return f"<Model: {' '.join([self.caption(), *self.remarks()])}>"
@@ -171,7 +198,8 @@ class Model(Tabular):
             "alert_range": self.alert_range and list(self.alert_range),
             "sites": [each.model_dump(exclude={"rough_rate"}) for each in self.sites],
             "left_out": list(self.left_out),
-            "notes": self.notes,
+            "notes": self.notes + self.level_notes,
+            "least_alike": self.least_alike,
             "columns": [role.as_dict() for role in self.agreement.roles] if self.agreement else [],
             "published": {name: each.model_dump() for name, each in published.items()},
             "bytes_sent": sum(each.bytes_sent for each in self.traffic.values()),

@@ -2,14 +2,14 @@
 
 import os
 
-from coordinator.fit.federate import SiteSummary
 from coordinator.fit.plan import FitPlan
+from coordinator.fit.summary import SiteSummary
 from protocol.messages.base import Message
 from protocol.messages.columns import TableOptions
 from protocol.messages.model import StoredModel
 from site_node.output.sealed_files import Format
 
-VERSION = 1
+VERSION = 2
 _FORMAT = Format("model", VERSION, maker="`fit` or `top --save-model`", again="fit again")
 
 
@@ -27,4 +27,4 @@ def write_model(path: str | os.PathLike[str], contents: ModelFile) -> None:
 
 
 def read_model(path: str | os.PathLike[str]) -> ModelFile:
-    return _FORMAT.read(path, {1: ModelFile})
+    return _FORMAT.read(path, {1: ModelFile, 2: ModelFile})  # format 2 only adds fields

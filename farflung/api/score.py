@@ -11,10 +11,11 @@ from coordinator.sites import Job, Progress, check_progress, silent
 from farflung.api.checked import CheckedRows, checked_at
 from farflung.api.model import Model, load
 from farflung.api.score_result import ScoreResult
-from farflung.api.sources import as_sites, table_options
+from farflung.api.sources import as_sites, named_by_place, table_options
 from farflung.api.table_arguments import TableArguments
 from farflung.backends.owned import Output, OwnedSites
 from protocol.errors import InputError
+from protocol.messages.model import FederatedModel, SolvingSet
 from site_node.output.whole_files import CannotWrite
 from site_node.scoring.tally import Scoring, Tallies, Tally
 
@@ -52,7 +53,8 @@ def score(
     with as_sites(sources, spark=spark, table=table) as sites:
         progress("scoring at the sites")
         done = checked_at(sites, checked, options.id or model.options.id)
-        scoring = Scoring(model.stored, n, output is not None, ignored, done)
+        stored = _forgetting(model.stored, named_by_place(sources, table))
+        scoring = Scoring(stored, n, output is not None, ignored, done)
         if isinstance(sites, OwnedSites):
             chunks = partial(Model(model.stored, model.options).chunks, given=options)  # light, for Spark
             try:
@@ -68,6 +70,14 @@ def score(
         error.result = result
         raise
     return result
+
+
+def _forgetting(model: FederatedModel | SolvingSet, names: set[str]) -> FederatedModel | SolvingSet:
+    """The first table to score need not come from the first site that was fitted."""
+    if isinstance(model, SolvingSet):
+        return model
+    members = (each.model_copy(update={"site": ""}) if each.site in names else each for each in model.members)
+    return model.model_copy(update={"members": tuple(members)})
 
 
 def _result(model: Model, sites: Sequence[str], n: int, found: Tallies) -> ScoreResult:

@@ -115,6 +115,16 @@ def name_sources(sources: Any, table: ReadingArguments) -> dict[str, Any]:
     return dict(zip(names, tables, strict=True))
 
 
+def named_by_place(sources: Any, table: TableArguments) -> set[str]:
+    """The names, such as site1, that only number tables which came without one."""
+    sources = sources.sources if isinstance(sources, Unopened) else sources
+    if isinstance(sources, Mapping | Sites) or table.get("site") is not None:
+        return set()
+    tables = sources if isinstance(sources, list | tuple) and all(map(_is_table, sources)) else [sources]
+    names = [site_name(each) if _is_path(each) else None for each in tables]
+    return {f"site{place}" for place in range(1, len(names) + 1)} - set(names)
+
+
 def table_options(**given: Any) -> TableOptions:
     """Options as people pass them: None for the default, and one name where a list is due."""
     options = {name: value for name, value in given.items() if value is not None and name not in _OF_SOURCES}

@@ -109,7 +109,7 @@ def fit(
             print_json(model.as_dict())
         else:
             print_model(model)
-        for line in [*model.notes, *[f"Saved {output}."] * saved]:
+        for line in [*model.notes, *model.level_notes, *[f"Saved {output}."] * saved]:
             note(line)
 
 
@@ -132,6 +132,8 @@ def print_model(model: "Model") -> None:
     print(model.caption())
     print_table(records)
     if any(site.few_alerts for site in model.sites):
-        print("~ is estimated: the site flags too few rows to say how many.")
+        print("~ is estimated: a private site adds noise to its counts.")
+    if model.least_alike:
+        print(model.least_alike)
     if not model.one_owner:
         print(f"No rows and {model.as_dict()['bytes_sent']:,} bytes of summaries left the sites.")

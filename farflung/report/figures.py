@@ -19,6 +19,7 @@ from protocol.messages.columns import FeatureSpace
 from protocol.messages.model import SolvingSet
 from site_node.output.filters import cell, counted, figure
 from site_node.scoring.features import expanded
+from site_node.scoring.neighbours import centroids_of
 from site_node.scoring.scorer import FlaggedRow
 
 _MOST_MARKS = 1_000  # of one kind on a map
@@ -57,7 +58,7 @@ def model_map(model: Model) -> Map | None:
     series = []
     for look, (site, member) in enumerate(zip(sites, stored.members, strict=True)):
         tips = [f"{site}: a group of {counted(rows, 'row')}" for rows in member.model.counts.tolist()]
-        series.append(Series(site, member.model.centroids, look, tips=tips))
+        series.append(Series(site, centroids_of(stored, member), look, tips=tips))
     return _map(stored.space, series)
 
 
@@ -125,7 +126,7 @@ def _backdrop(model: Model) -> Series:
         return Series(
             "Rows of the solving set", expanded(thinned(stored.points, _MOST_MARKS), stored.space), "faint"
         )
-    centroids = np.concatenate([member.model.centroids for member in stored.members])
+    centroids = np.concatenate([centroids_of(stored, member) for member in stored.members])
     return Series("Groups of normal rows", thinned(centroids, _MOST_MARKS), "faint")
 
 

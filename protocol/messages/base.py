@@ -21,6 +21,7 @@ def _array(dtype: type, ndim: int, *, distances: bool = False) -> PlainValidator
 
 Vector = Annotated[NDArray[np.float64], _array(np.float64, 1)]
 Matrix = Annotated[NDArray[np.float64], _array(np.float64, 2)]
+Matrices = Annotated[NDArray[np.float64], _array(np.float64, 3)]
 Integers = Annotated[NDArray[np.int64], _array(np.int64, 1)]
 Distances = Annotated[NDArray[np.float64], _array(np.float64, 1, distances=True)]  # may be infinite
 Count = Annotated[int, Field(ge=0, lt=1 << 62)]

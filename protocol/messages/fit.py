@@ -1,19 +1,31 @@
-"""Fitting the federated model: build uniform models, compare them, and find the alert level."""
+"""`fit`: outline the columns, build and compare uniform models, fit the mixture, and find the alert level."""
 
 from typing import Annotated, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from protocol.messages.base import Count, Disclosure, Integers, Matrix, Message, Reply, Request, Vector
+from protocol.limits import MAX_MAGNITUDE
+from protocol.messages.base import (
+    Count,
+    Disclosure,
+    Integers,
+    Matrices,
+    Matrix,
+    Message,
+    Reply,
+    Request,
+    Vector,
+)
 from protocol.messages.model import (
     MAX_COORDINATE,
     MAX_GROUPS,
-    MAX_WHITENED,
+    MAX_MODEL_SITES,
     FederatedModel,
     UniformModel,
     check_models,
 )
+from protocol.messages.neighbours import ColumnAxes, Parts, check_array
 
 Detector = Literal["kmeans", "som", "dbscan"]
 DETECTORS: tuple[Detector, ...] = get_args(Detector)
@@ -21,8 +33,8 @@ QualityIndex = Literal["silhouette", "davies-bouldin", "calinski-harabasz", "dun
 DiversityIndex = Literal["adjusted-rand", "jaccard", "fowlkes-mallows"]
 
 MAX_EDGES = 32
-MAX_BIN = 256 * 400  # bin b of the score grid runs from 2 ** (b / 256) to the next
-Bin = Annotated[int, Field(ge=-MAX_BIN, le=MAX_BIN)]
+QUANTILES = 25
+_MOST_ROWS = 1 << 40
 
 
 class LocalSettings(Message):
@@ -39,18 +51,47 @@ class LocalSettings(Message):
     min_points: Annotated[int, Field(ge=1, le=1_000)] | None = None
 
 
-class LocalModel(Reply):
-    """A site's best uniform model. The groups leave out `left_out` rows: trimmed, or not in the sample."""
+class _OfStandIn(Reply):
+    """A daemon makes this from its stand-in, so it tells nothing that the release does not."""
+
+    def disclosure(self) -> Disclosure:
+        return Disclosure()
+
+
+class ColumnOutlines(_OfStandIn):
+    """By column of numbers: its filled cells, and those that differ from the median, with their quantiles.
+
+    `ties` is the chance that two cells are equal. `values` counts each category's values in turn.
+    """
+
+    filled: Vector
+    differing: Vector
+    medians: Vector
+    ties: Vector
+    quantiles: Matrix
+    values: Vector
+
+
+class OutlineColumns(Request[ColumnOutlines]):
+    reply_type = ColumnOutlines
+    numbers: Count  # in the adopted feature space
+    values: Count
+
+    def check(self, reply: ColumnOutlines) -> None:
+        check_array(reply.filled, (self.numbers,), 0, _MOST_ROWS)
+        check_array(reply.differing, (self.numbers,), 0, _MOST_ROWS)
+        check_array(reply.medians, (self.numbers,), -MAX_MAGNITUDE, MAX_MAGNITUDE)
+        check_array(reply.ties, (self.numbers,), 0, 1)
+        check_array(reply.quantiles, (QUANTILES, self.numbers), -MAX_MAGNITUDE, MAX_MAGNITUDE)
+        check_array(reply.values, (self.values,), 0, _MOST_ROWS)
+
+
+class LocalModel(_OfStandIn):
+    """A site's best uniform model."""
 
     detector: Detector
     model: UniformModel
-    left_out: Count
     quality: Annotated[float, Field(ge=-1, le=MAX_COORDINATE)] | None  # None where the index is undefined
-    covariance: Matrix | None  # within the groups, but for those of minorities
-    steps: Vector | None  # of each feature that is mostly one value, else 0. Sent with a covariance.
-
-    def disclosure(self) -> Disclosure:
-        return Disclosure(counts=(*self.model.counts.tolist(), self.left_out))
 
 
 class BuildModel(Request[LocalModel]):
@@ -58,8 +99,8 @@ class BuildModel(Request[LocalModel]):
     settings: LocalSettings
     width: Count  # of the adopted feature space
     most_groups: Annotated[int, Field(ge=1, le=MAX_GROUPS)] = 32
-    covariance: bool  # whether the scoring rule has a use for one
-    minorities: bool = False  # whether tight groups of trimmed rows are wanted too
+    axes: ColumnAxes | None = None  # for `neighbours`; the vote works in the feature space
+    hold_out: bool = False  # whether some rows are to stay unseen, for the alert level
 
     def check(self, reply: LocalModel) -> None:
         check_models((reply.model,), self.width)
@@ -69,76 +110,80 @@ class BuildModel(Request[LocalModel]):
             raise ValueError("used a detector that was not asked for")
         if reply.quality is not None and self.settings.quality != "silhouette" and reply.quality < 0:
             raise ValueError("sent a quality out of range")
-        if (matrix := reply.covariance) is not None:
-            if not self.covariance or self.width > MAX_WHITENED or matrix.shape != (self.width, self.width):
-                raise ValueError("sent a covariance of the wrong shape")
-            if (matrix.diagonal() < 0).any() or abs(matrix).max() > MAX_COORDINATE**2.5:
-                raise ValueError("sent a covariance out of range")
-        if (steps := reply.steps) is not None and (
-            len(steps) != self.width or not ((steps >= 0) & (steps <= 4 * MAX_COORDINATE)).all()
-        ):
-            raise ValueError("sent steps out of shape or range")
 
 
-class Comparison(Reply):
-    """How the sites' models judge one site's rows.
-
-    `cells` holds, for each pair of models i < j in turn, the rows flagged by neither, j alone, i alone, and
-    both. Each is rounded to a multiple of `min_group`, so no sum or difference of cells is a small count.
-    """
+class Comparison(_OfStandIn):
+    """`cells` holds, for each pair of models i < j in turn, the rows flagged by neither, j, i, and both."""
 
     cells: Integers
-    typical: Bin  # where the highest tenth of the scores begins, or the highest `min_group` if that is more
-    high: Bin  # the same for the highest hundredth
-    left_out: Count  # rows not in the sample
-
-    def disclosure(self) -> Disclosure:
-        return Disclosure(counts=(*np.unique(self.cells).tolist(), self.left_out))
+    accepted: Vector  # the share of the rows that each model does not flag
 
 
 class CompareModels(Request[Comparison]):
-    """`model` is a draft, with equal weights."""
-
     reply_type = Comparison
-    model: FederatedModel
+    models: Annotated[tuple[UniformModel, ...], Field(min_length=1, max_length=MAX_MODEL_SITES)]
+    sample: Annotated[int, Field(ge=1, le=1 << 20)]
 
     def check(self, reply: Comparison) -> None:
-        pairs = len(self.model.members) * (len(self.model.members) - 1) // 2
-        if len(reply.cells) != 4 * pairs or not ((reply.cells >= 0) & (reply.cells < 1 << 40)).all():
-            raise ValueError("sent the wrong agreement tables")
+        check_array(reply.cells, (2 * len(self.models) * (len(self.models) - 1),), 0, self.sample)
+        check_array(reply.accepted, (len(self.models),), 0, 1)
 
 
-class ScoreHistogram(Reply):
-    """Scores on a fixed grid, highest first, with bins merged until each holds `min_group` rows.
+class PartSums(_OfStandIn):
+    """By part: its rows, their weights, weighted residuals and their products, and each value's count."""
 
-    `starts` are the grid bins in which they reached that many. The first is open above, and the last below.
+    rows: Vector
+    weights: Vector
+    residuals: Matrix
+    scatters: Matrices
+    values: Matrix
+
+
+class SumParts(Request[PartSums]):
+    """One round of fitting the mixture."""
+
+    reply_type = PartSums
+    parts: Parts
+
+    def check(self, reply: PartSums) -> None:
+        parts = self.parts
+        check_array(reply.rows, parts.shares.shape, 0, _MOST_ROWS)
+        check_array(reply.weights, parts.shares.shape, 0, _MOST_ROWS)
+        check_array(reply.residuals, parts.centres.shape, -1e50, 1e50)
+        check_array(reply.scatters, parts.roots.shape, -1e50, 1e50)
+        check_array(reply.values, parts.values.shape, 0, _MOST_ROWS)
+        if reply.rows.sum() < 1:
+            raise ValueError("summed no rows")
+
+
+class RowMeasures(_OfStandIn):
+    """A column for each row. The first `unseen` had no part in the model.
+
+    The vote has one line, the score. `neighbours` has distance, repair and part as if the site were unknown,
+    then distance and repair at this site.
     """
 
-    starts: Integers
-    counts: Integers
-    min_group: Annotated[int, Field(ge=1, lt=1 << 40)]
-    excess: Annotated[int, Field(ge=0, le=512)]  # of the highest `min_group` over the first start: mean bins
-    left_out: Count  # rows not in the sample
-
-    @model_validator(mode="after")
-    def _well_formed(self) -> Self:
-        starts, counts = self.starts, self.counts
-        if not (0 < len(counts) == len(starts) and ((counts >= self.min_group) & (counts < 1 << 40)).all()):
-            raise ValueError("the counts do not match the bins")
-        if not ((starts >= -MAX_BIN) & (starts <= MAX_BIN)).all() or (np.diff(starts) >= 0).any():
-            raise ValueError("the bins are out of order or range")
-        return self
-
-    def disclosure(self) -> Disclosure:
-        return Disclosure(counts=(*self.counts.tolist(), self.left_out))
+    measures: Matrix
+    unseen: Count
 
 
-class CountScores(Request[ScoreHistogram]):
-    """Score this site's rows, or about `sample` of them if it has many more."""
+class MeasureRows(Request[RowMeasures]):
+    """Of `sample` rows that shaped the model, and a quarter as many that did not.
 
-    reply_type = ScoreHistogram
+    Under `neighbours`, this site is the model's only member.
+    """
+
+    reply_type = RowMeasures
     model: FederatedModel
-    sample: Annotated[int, Field(ge=1_000, lt=1 << 62)]
+    sample: Annotated[int, Field(ge=1, le=1 << 20)]
+
+    def check(self, reply: RowMeasures) -> None:
+        found, rows = self.model.neighbourhood, reply.measures.shape[1]
+        check_array(reply.measures, (5 if found else 1, rows), 0, MAX_COORDINATE)
+        if not reply.unseen < rows <= 2 * self.sample or (
+            found and reply.measures[2].max() >= len(found.stretches)
+        ):
+            raise ValueError("sent the wrong measures")
 
 
 class RealScoreCounts(Reply):

@@ -6,13 +6,13 @@ import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from protocol.messages.base import Integers, Matrix, Message, Vector
-from protocol.messages.columns import FeatureSpace
+from protocol.messages.columns import FeatureSpace, match_key
+from protocol.messages.neighbours import Neighbourhood, check_array
 from protocol.messages.top import Definition
 
 MAX_GROUPS = 1_024  # in one site's uniform model
 MAX_MODEL_GROUPS = 32_768  # over all sites
 MAX_MODEL_SITES = 512
-MAX_WHITENED = 256  # features; a wider table sends no covariance
 MAX_COORDINATE = 1e100  # distances are summed as squares, which must stay finite
 
 Combine = Literal["neighbours", "vote"]
@@ -47,15 +47,21 @@ def check_models(models: tuple[UniformModel, ...], width: int) -> None:
 
 
 class Member(Message):
-    """One site's part in a federated model. `stretch` widens the alert level for rows nearest its groups."""
+    """One site's part in a federated model.
+
+    Under `neighbours`, its rows' distances are divided by `stretch`, and `affinities` say how many times
+    its due share of rows it has in each part of the mixture.
+    """
 
     model: UniformModel
     weight: Annotated[float, Field(ge=1e-12, le=1)]
     stretch: Annotated[float, Field(ge=1, le=1e9)] = 1.0
+    site: str = ""
+    affinities: Vector | None = None
 
 
 class Fences(Message):
-    """A cell beyond its feature's reach from the mean has at least the value `height`. Reach 0 is none."""
+    """In format 1, a cell beyond its feature's reach from the mean has at least the value `height`."""
 
     reaches: Vector
     height: Annotated[float, Field(gt=0, le=MAX_COORDINATE**2)]
@@ -68,22 +74,31 @@ class FederatedModel(Message):
     space: FeatureSpace
     members: Annotated[tuple[Member, ...], Field(min_length=1, max_length=MAX_MODEL_SITES)]
     combine: Combine
-    whitening: Matrix | None = None  # `neighbours` measures distances between points times this
-    crowd: Annotated[float, Field(ge=1e-9, le=1)] = 1.0  # `neighbours` excuses a minority with this much mass
-    fences: Fences | None = None
+    neighbourhood: Neighbourhood | None = None
     level: Positive = 1.0
+    # In format 1, `neighbours` had these in place of a neighbourhood.
+    whitening: Matrix | None = None
+    crowd: Annotated[float, Field(ge=1e-9, le=1)] = 1.0
+    fences: Fences | None = None
 
     @model_validator(mode="after")
     def _fits_the_space(self) -> Self:
         width = self.space.width
         check_models(tuple(member.model for member in self.members), width)
-        if self.whitening is not None and (
-            self.whitening.shape != (width, width) or width > MAX_WHITENED or abs(self.whitening).max() > 1e6
-        ):
-            raise ValueError("the whitening matrix is out of shape or range")
+        if self.neighbourhood:
+            self.neighbourhood.check(self.space)
+            for affinities in (each.affinities for each in self.members if each.affinities is not None):
+                check_array(affinities, self.neighbourhood.stretches.shape, 0, 1e9)
+        if self.whitening is not None:
+            check_array(self.whitening, (width, width), -1e6, 1e6)
         if self.fences and len(self.fences.reaches) != width:
             raise ValueError("the fences do not match the features")
         return self
+
+    def member(self, site: str | None) -> Member | None:
+        """The one with this name, or else the only one that differs from it just in case or spacing."""
+        alike = [each for each in self.members if site and match_key(each.site) == match_key(site)]
+        return next((each for each in alike if each.site == site or len(alike) == 1), None)
 
 
 class SolvingSet(Message):

@@ -1,6 +1,5 @@
 """Some of a table's rows."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,9 +16,3 @@ def take_rows(table: Table, rows: NDArray[np.int64] | slice) -> Table:
     if table.source_rows is not None:
         table = replace(table, source_rows=table.source_rows[rows])
     return replace(table, numbers=table.numbers[rows], texts=texts, ids=table.ids and of_text(table.ids))
-
-
-def sample_rows(table: Table, size: int, min_group: int, seed: Sequence[int]) -> Table:
-    """`size` rows in random order, or all of them unless that leaves out at least `min_group`."""
-    size = size if len(table) >= size + min_group else len(table)
-    return take_rows(table, np.random.default_rng(seed).choice(len(table), size, replace=False))

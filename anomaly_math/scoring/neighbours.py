@@ -1,0 +1,145 @@
+"""The `neighbours` rule, which is ours. It takes two measures of a row, and joins them.
+
+*Distance* is the mean distance to the nearest tenth of the mass of the sites' groups: it finds unusual rows.
+*Repair* is how many deviations the worst cell is from what the rest of the row expects: it finds wrong cells.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly_math.clustering.geometry import product, squared_distances
+from anomaly_math.runtime.kernel import Floats, Ints
+from anomaly_math.scoring.cells import BLANK, Cells
+from anomaly_math.scoring.mixture import Mixture
+from anomaly_math.scoring.nearest_mass import masses_taken, mean_distance
+from anomaly_math.scoring.rules import blame, excused
+
+_NEAREST_MASS = 0.1
+_REPAIR_FROM, _REPAIR_WEIGHT = 2.0, 0.6  # on the yardstick
+_KNEE = 4.0
+_WRONG = 3.0  # deviations: such a cell is a reason by itself
+_MOST_WRONG = 3
+
+
+class Yardstick(NamedTuple):
+    """Each measure's median and the gap to its 90th percentile, and the value that flags."""
+
+    distance: float
+    distance_gap: float
+    repair: float
+    repair_gap: float
+    alert: float
+
+    def values(self, distances: Floats, repairs: Floats) -> Floats:
+        """1 at the alert level. Distance is damped, so that no minority outscores a gross error."""
+        wrong = np.maximum((repairs - self.repair) / self.repair_gap - _REPAIR_FROM, 0)
+        joined = damped((distances - self.distance) / self.distance_gap) + _REPAIR_WEIGHT * wrong
+        return np.asarray(np.exp(np.arcsinh(joined / 2)) / self.alert)
+
+
+@dataclass(frozen=True)
+class Masses:
+    """The sites' groups, merged. `whitening` is a root, as in `shapes`."""
+
+    masses: Floats
+    centres: Floats
+    values: Floats
+    whitening: Floats
+
+
+class Measures(NamedTuple):
+    distances: Floats
+    repairs: Floats
+    parts: Ints
+
+
+class Neighbours:
+    """As seen from one site, or from all.
+
+    `affinities` scale each part's share, and the mass within it. `stretches` divide its rows' distances.
+    """
+
+    def __init__(
+        self, groups: Masses, mixture: Mixture, affinities: Floats, stretches: Floats, yardstick: Yardstick
+    ) -> None:
+        self.groups, self.mixture, self.stretches, self.yardstick = groups, mixture, stretches, yardstick
+        self.shares, self.surprises = mixture.shares * affinities, mixture.categories.surprises(groups.values)
+        firsts = np.array([span.start for span in mixture.categories.spans], np.int64)
+        codes = firsts + mixture.categories.commonest(groups.values).astype(np.int64)
+        masses = groups.masses * (
+            affinities[mixture.place(Cells(groups.centres, codes), mixture.shares).parts] + 1e-9
+        )
+        self.masses, self.centres = masses / masses.sum(), self._whitened(damped(groups.centres))
+
+    def measures(self, cells: Cells) -> Measures:
+        placed, whitening = self.mixture.place(cells, self.shares), self.groups.whitening
+        points, matrix = damped(placed.points), whitening if len(whitening) > 1 else None
+        distances = mean_distance(
+            self._whitened(points) if matrix is None else points,
+            matrix,
+            self.centres,
+            self.masses,
+            _NEAREST_MASS,
+            cells.codes,
+            self.surprises,
+        )[0]
+        return Measures(
+            distances, np.sqrt(self.mixture.misfits(placed, cells.codes).max(axis=1)), placed.parts
+        )
+
+    def scores(self, cells: Cells, level: float) -> Floats:
+        distances, repairs, parts = self.measures(cells)
+        stretched = self.yardstick.values(distances / self.stretches[parts], repairs)
+        return excused(self.yardstick.values(distances, repairs) / level, stretched / level)
+
+    def explain(self, cells: Cells) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+        """By row and column, the usual cell and the blame; and the rows in which a cell is wrong.
+
+        For those the usual cell is the one expected. For the others it is that of the nearest mass.
+        """
+        (expected, misfits), (similar, distances) = self._repaired(cells), self._beside_nearest(cells)
+        wrong = np.asarray(misfits.any(axis=1, keepdims=True))
+        return np.where(wrong, expected, similar), np.where(wrong, misfits, distances), wrong
+
+    def _repaired(self, cells: Cells) -> tuple[Floats, Floats]:
+        """Blanks the worst cell and looks again, since a wrong cell makes related ones look wrong."""
+        cells, rows, width = (
+            Cells(cells.points.copy(), cells.codes.copy()),
+            np.arange(len(cells)),
+            cells.points.shape[1],
+        )
+        blames = np.zeros((len(cells), width + cells.codes.shape[1]))
+        for _ in range(_MOST_WRONG):
+            misfits = self.mixture.misfits(self.mixture.place(cells, self.shares), cells.codes)
+            misfits[:, :width][np.isnan(cells.points)] = 0
+            worst = misfits.argmax(axis=1)
+            wrong = misfits[rows, worst] > _WRONG**2
+            blames[wrong, worst[wrong]] = misfits[wrong, worst[wrong]]
+            cells.points[blames[:, :width] > 0], cells.codes[blames[:, width:] > 0] = np.nan, BLANK
+        placed = self.mixture.place(cells, self.shares)
+        values = self.mixture.categories.commonest(self.mixture.values)[placed.parts]
+        return np.hstack([placed.points, values]), blames
+
+    def _beside_nearest(self, cells: Cells) -> tuple[Floats, Floats]:
+        points, whitening = damped(self.mixture.place(cells, self.shares).points), self.groups.whitening
+        surprises = self.surprises[cells.codes]
+        squares = squared_distances(self._whitened(points), self.centres).T + surprises.sum(axis=1)
+        taken = masses_taken(squares, self.masses, _NEAREST_MASS)
+        gaps = points - product(taken, damped(self.groups.centres))
+        blames = blame(gaps, whitening) if len(whitening) > 1 else self._whitened(gaps) ** 2
+        blames[np.isnan(cells.points)] = 0
+        values = self.mixture.categories.commonest(product(taken, self.groups.values))
+        usual = np.hstack([product(taken, self.groups.centres), values])
+        return usual, np.hstack([blames, (surprises * taken[:, None]).sum(axis=2)])
+
+    def _whitened(self, points: Floats) -> Floats:
+        whitening = self.groups.whitening
+        return product(points, whitening) if len(whitening) > 1 else points * whitening
+
+
+def damped(values: Floats) -> Floats:
+    """Nearly unchanged within the knee, and growing as the square root beyond."""
+    return np.asarray(values / np.sqrt(np.sqrt(1 + (values / _KNEE) ** 2)))
