@@ -25,7 +25,9 @@ KINDS = {
     "normal": lambda random, rows: random.normal(size=(rows, 5)) @ np.tri(5),
     "heavy tails": lambda random, rows: random.standard_t(3, (rows, 5)),
     "skewed": lambda random, rows: random.lognormal(size=(rows, 8)),
-    "three groups": lambda random, rows: random.normal(size=(rows, 4)) + 6 * random.integers(3, size=(rows, 1)),
+    "three groups": lambda random, rows: (
+        random.normal(size=(rows, 4)) + 6 * random.integers(3, size=(rows, 1))
+    ),
 }
 
 
@@ -53,14 +55,19 @@ def alerts(repeats=10):
     random = np.random.default_rng(0)
     for name, draw in KINDS.items():
         rates = []
-        with daemons(lambda folder, draw=draw: written(folder, [draw(random, 2000) for _ in range(3)])) as cluster:
+        with daemons(
+            lambda folder, draw=draw: written(folder, [draw(random, 2000) for _ in range(3)])
+        ) as cluster:
             for _ in range(int(repeats)):
                 model = farflung.fit(cluster.connect(), alert_rate=0.01)
                 rates.append((model.score(frame(draw(random, 50_000))) > 1).mean())
                 written(cluster.path.parent.parent, [draw(random, 2000) for _ in range(3)])
                 for site in cluster.names:
                     renew(read_site(cluster.site_file(site)))
-        print(f"{name}: {min(rates):.2%} to {max(rates):.2%} of fresh rows, median {np.median(rates):.2%}", flush=True)
+        print(
+            f"{name}: {min(rates):.2%} to {max(rates):.2%} of fresh rows, median {np.median(rates):.2%}",
+            flush=True,
+        )
 
 
 def fits(count=1000):
@@ -94,7 +101,7 @@ def tables(data):
             model = farflung.fit(cluster.connect())
             counts = farflung.score(model, cluster.connect()).counts.values()
         flagged, rows = sum(each.flagged for each in counts), sum(each.rows for each in counts)
-        print(f"{model}\nMeasures {len(model.stored.space.columns)} columns. Flags about {flagged:,} of {rows:,}.\n")
+        print(f"{model}\n{len(model.stored.space.columns)} columns. Flags about {flagged:,} of {rows:,}.\n")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,9 @@ def write_csv(path, rows, with_id):
 def cost(*arguments):
     """Seconds, CPU seconds and the peak memory in MB."""
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
     output = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
     assert not status, output.decode()
@@ -45,7 +47,9 @@ def measure(rows, with_id):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         data, site = folder / "north.csv", folder / "north"
-        cost("-c", f"from benchmarks.publishing import write_csv; write_csv({str(data)!r}, {rows}, {with_id})")
+        cost(
+            "-c", f"from benchmarks.publishing import write_csv; write_csv({str(data)!r}, {rows}, {with_id})"
+        )
         cost("-m", "farflung", "cluster", "init", folder, data)
         reading = cost("-c", _READ, data, with_id)
         publishing = cost("-m", "farflung", "site", "export", site, "-o", folder / "north.release")
@@ -59,8 +63,12 @@ def main(sizes):
     for rows in sizes:
         for with_id in (True, False):
             (read, read_cpu, _), (took, cpu, memory), state = measure(rows, with_id)
-            times = f"{read:.1f} ({read_cpu:.1f}) | {took:.1f} ({cpu:.1f}) | {took / read:.1f} ({cpu / read_cpu:.1f})"
-            print(f"| {rows:,} | {'yes' if with_id else 'no'} | {times} | {memory:,.0f} | {state:.0f} |", flush=True)
+            pairs = (read, read_cpu), (took, cpu), (took / read, cpu / read_cpu)
+            times = " | ".join(f"{wall:.1f} ({used:.1f})" for wall, used in pairs)
+            print(
+                f"| {rows:,} | {'yes' if with_id else 'no'} | {times} | {memory:,.0f} | {state:.0f} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

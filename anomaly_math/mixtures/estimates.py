@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from anomaly_math.runtime.kernel import Floats
+from anomaly_math.arrays import Floats
 
 _FLOOR = 0.3  # of the noise in an eigenvalue: a direction may be thinner, but the sums cannot tell
 _THINNEST = 1e-3

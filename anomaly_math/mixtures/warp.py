@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anomaly_math.runtime.kernel import Floats
+from anomaly_math.arrays import Floats
 
 _KNEE = 3.0
 

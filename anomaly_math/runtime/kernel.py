@@ -11,11 +11,11 @@ import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
 
+from anomaly_math.arrays import Floats as Floats
+from anomaly_math.arrays import Ints as Ints
 from anomaly_math.runtime.kernel_cache import PACKAGE, KernelCache
 
-Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
-Ints = NDArray[np.int64]
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anomaly_math.runtime.kernel import Floats, Ints
+from anomaly_math.arrays import Floats, Ints
 from protocol.messages.columns import match_key
 from protocol.messages.schema import DeclaredCategory, Schema
 from site_node.tables.table import Table

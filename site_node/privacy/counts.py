@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly_math.runtime.kernel import Floats, Ints
+from anomaly_math.arrays import Floats, Ints
 from protocol import codec
 from protocol.messages.fit import CountRealScores, RealScoreCounts
 from protocol.messages.score import NoisyCount, ScoreRows

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from anomaly_math.arrays import Floats
 from anomaly_math.mixtures.estimates import coloured, refined_diagonal, refined_root, seeds, shares_of, shrunk
 from anomaly_math.mixtures.warp import warped
-from anomaly_math.runtime.kernel import Floats
 from protocol.messages.release import LENGTHS, MAX_RELATED, Mixture
 from site_node.privacy.cells import Cells
 from site_node.privacy.noise import Budget

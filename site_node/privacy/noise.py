@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from anomaly_math.runtime.kernel import Floats, Ints
+from anomaly_math.arrays import Floats, Ints
 from protocol.errors import InputError
 from protocol.limits import LEAST_EPSILON, MOST_EPSILON
 from protocol.messages.profile import NoisySum

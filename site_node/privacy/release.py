@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from anomaly_math.runtime.kernel import Floats, Ints
+from anomaly_math.arrays import Floats, Ints
 from protocol.messages.release import Batch
 from protocol.messages.schema import Schema
 from site_node.privacy.cells import Cells

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from anomaly_math.arrays import Ints
 from anomaly_math.columns.hashes import Hashes, combined, hash_numbers, hash_texts
-from anomaly_math.runtime.kernel import Ints
 from protocol.messages.columns import match_key
 from protocol.messages.schema import Schema
 from site_node.tables.table import Table, Text
@@ -105,7 +105,7 @@ class RealRows:
         places = [numbers[key] for key, _ in self._measured if key in numbers]
         hashes = hash_numbers(table.numbers, np.array(places, np.int64))
         for text in (texts[key] for key, _ in self._measured if key in texts):
-            hashes = combined(hashes, hash_texts([*text.levels, ""])[text.codes])
+            hashes = combined(hashes, np.append(hash_texts(text.levels), np.uint64(0))[text.codes])
         return hashes
 
     @property

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from anomaly_math.runtime.kernel import Floats
+from anomaly_math.arrays import Floats
 from protocol.limits import MAX_LEVEL_CHARS, MAX_LEVELS, MAX_MAGNITUDE
 from protocol.messages.columns import match_key
 from protocol.messages.schema import (

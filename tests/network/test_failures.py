@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import farflung
+from protocol.codec import encode
 from protocol.errors import SiteFailed, SiteRefused
 from protocol.messages.columns import Adopt, Describe, FeatureSpace, NumberColumn, TableOptions
 from protocol.messages.top import Candidates, Definition, Fetch, Measure, Offer, StartSearch
@@ -62,13 +63,14 @@ def a_job_at_each_phase(cluster, timeout):
 
 
 def assert_right(outcomes, cluster, parts):
-    files = [cluster.path.parent.with_name(f"{name}.csv") for name in parts]
-    scores = farflung.fit(files, id="patient_id", **FIT).score(files[0])
+    undisturbed = farflung.fit(cluster.connect(), **FIT).stored
     for (job, _), outcome in outcomes.items():
         if job == "top":
             assert_exact(outcome.result(), parts)
-        else:
-            np.testing.assert_allclose(outcome.result().score(files[0]), scores, rtol=1e-9)
+        else:  # but for the alert level, which rests on a noisy count
+            assert [encode(each.model) for each in outcome.result().stored.members] == [
+                encode(each.model) for each in undisturbed.members
+            ]
 
 
 def assert_south_named(outcomes, words):

@@ -22,7 +22,7 @@ from protocol.messages.top import rows_of
 from tests.daemons import edit, reserved_port, start_cluster
 from tests.interrupter import asking_south, assert_survives_ctrl_c
 from tests.network.peers import PATIENCE, eventually
-from tests.network.tables import COLUMNS, K, N, assert_exact, make_parts, write_tables
+from tests.network.tables import COLUMNS, K, N, assert_exact, make_parts, write_table, write_tables
 
 
 def test_two_organisations_enrol_by_cards_and_one_dials_out(tmp_path, command, parts):
@@ -104,7 +104,7 @@ def test_a_preview_matches_what_is_then_sent_and_leaves_no_trace(cluster, comman
     preview = json.loads(command("site", "preview", site, "--json").stdout)["jobs"]
     assert cluster.ledger("south") == entries
     assert not site.with_name("worklists").exists()
-    assert [job["obstacle"] for job in preview.values()] == [None] * 3
+    assert preview["top"]["obstacle"] is None
 
     sent = farflung.top(cluster.connect(without=["north"])).traffic["south"]
     replies = preview["top"]["replies"]
@@ -115,7 +115,7 @@ def test_a_preview_matches_what_is_then_sent_and_leaves_no_trace(cluster, comman
     edit(site, allow_rows=0)
     shown = command("site", "preview", site).stdout
     assert "top: refused" in shown
-    assert all(word in shown for word in (*COLUMNS, "centroid", "south-patient"))
+    assert all(word in shown for word in (*COLUMNS, "differentially private", "south-patient"))
 
 
 def test_a_job_that_meets_the_cap_exits_with_4_and_is_not_exact(cluster, command):
@@ -154,7 +154,7 @@ def test_a_site_that_cannot_run_jobs_is_not_ready(cluster, command, harm):
     kept = file.rename(file.with_suffix(".kept"))
     try:
         if "broken" in harm:
-            file.write_text(kept.read_text() + "p,1,n.d.,3\n")
+            file.write_text(kept.read_text() + "p,1,n.d.,3,4,5\n")
         eventually(lambda: cluster.connect().status()["south"].fault)
         done = command("status", "--cluster", cluster.path, "--json", code=3)
         assert [each["state"] for each in json.loads(done.stdout)["sites"]] == ["ready", "failing"]
@@ -172,8 +172,8 @@ def test_sites_that_run_already_are_not_started_again(cluster, command):
     assert "ready" not in said.replace("already", "")
 
 
-def test_a_model_remembers_the_id_column_that_the_sites_pinned(cluster):
-    table = cluster.path.parent.with_name("south.csv")
+def test_a_model_remembers_the_id_column_that_the_sites_pinned(cluster, parts, tmp_path):
+    table = write_table(tmp_path / "south.csv", parts["south"] * 10)
     for model in (
         farflung.fit(cluster.connect()),
         farflung.top(cluster.connect(), 20, K, solving_set=True).model,

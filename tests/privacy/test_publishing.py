@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import farflung
+from anomaly_math.columns.hashes import hash_numbers, hash_texts
 from farflung.admin.publishing import publishing, renew
 from protocol import codec
 from protocol.errors import SiteRefused
@@ -33,6 +34,14 @@ def test_the_release_is_the_same_after_edits_and_reordering(site, caplog):
     assert codec.encode(site.release()) == first
     assert "rows differ from those that were published" in caplog.text
     assert [(purpose, each.rows) for purpose, each in site.spendings()] == [("publish", 600)]
+
+
+def test_stored_keys_keep_their_meaning():
+    """A change here would make every published row pass for a new one."""
+    assert len({*hash_texts(["AB7", "ab7"]), *hash_texts(["007", "7", "7.0"])}) == 2
+    assert len(set(hash_texts([*map(str, range(1, 100_000)), "ab", "ba", "70.05", ""]))) == 100_003
+    assert hash_texts(["P-0041"]).tolist() == [0x27D9E6616B9A34BD]
+    assert hash_numbers(np.array([[1.5, np.nan, -0.0]]), np.arange(3)).tolist() == [0x99BE7289F7B47C0A]
 
 
 def test_new_rows_wait_for_a_batch_and_cost_the_others_nothing(site):
