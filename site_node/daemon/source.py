@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from protocol.errors import InputError, JobLost
+from protocol.errors import InputError, JobLost, SiteFailed
 from protocol.messages.columns import match_key
 from protocol.messages.schema import LOOKS, DeclaredLabel, Schema
 from site_node.daemon.schema_file import SchemaFile, schema_for
 from site_node.privacy.rows import RealRows
 from site_node.settings import SiteSettings, log, stamp
+from site_node.tables.database import Unreachable
 from site_node.tables.declared import column_as_text, read_declared
 from site_node.tables.identifiers import name_words
 from site_node.tables.table import Table, Text
@@ -67,6 +68,9 @@ class Source:
                 if is_query or latest is None or latest.version != _version(settings, file, incoming):
                     del latest  # free it first
                     latest = Snapshot(settings, file, incoming)
+            except Unreachable as error:
+                log.error("%s", error)
+                raise SiteFailed("it cannot reach its database. The site's log has the details") from None
             except InputError as error:
                 raise InputError(str(error), public=_UNREADABLE) from None
             self._latest[incoming] = latest

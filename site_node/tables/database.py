@@ -37,6 +37,10 @@ _CONNECT_SECONDS = 10
 _OBJECT_COST = 16  # a driver's cell takes about this many times the memory of a cell in an array
 
 
+class Unreachable(InputError):
+    """The database gave no connection. It may do so later."""
+
+
 @dataclass(frozen=True)
 class Query(BatchSource):
     """`url` holds no password, so it may be shown."""
@@ -76,7 +80,7 @@ class Query(BatchSource):
             import sqlalchemy
         except ImportError:
             raise InputError("a database needs SQLAlchemy: pip install 'farflung[sql]'.") from None
-        with _failing("the database cannot be reached"):
+        with _failing("the database cannot be reached", Unreachable):
             url = sqlalchemy.make_url(self.url)
             url = url.set(drivername=_DRIVERS.get(url.drivername, url.drivername))
             if url.get_backend_name() == "sqlite":  # or a misspelt name would make a new, empty database
@@ -125,7 +129,7 @@ def queried(source: Any, sql: str | None, password_file: str | os.PathLike[str] 
 
 
 @contextmanager
-def _failing(what: str) -> Iterator[None]:
+def _failing(what: str, kind: type[InputError] = InputError) -> Iterator[None]:
     """Only the driver's first line is kept, and no traceback, whose frames hold the password."""
     from sqlalchemy.exc import SQLAlchemyError
 
@@ -140,7 +144,7 @@ def _failing(what: str) -> Iterator[None]:
             raise
         cause = getattr(error, "orig", None) or error
         detail = str(cause.args[-1] if cause.args else cause).strip().partition("\n")[0].rstrip(".")
-        raise InputError(f"{what}: {detail}.", public=f"{what}.") from None
+        raise kind(f"{what}: {detail}.", public=f"{what}.") from None
 
 
 def _batch(names: list[str], rows: Sequence[Any], start: int, wanted: Wanted) -> Batch:

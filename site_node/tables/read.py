@@ -163,4 +163,4 @@ def errors_named(name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{name}: {error}", public=f"in the table, {error.public}") from error.__cause__
+        raise type(error)(f"{name}: {error}", public=f"in the table, {error.public}") from error.__cause__

@@ -3,13 +3,14 @@
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from protocol.errors import InputError
 from protocol.messages.columns import match_key
 from site_node.tables.arrays import spans
-from site_node.tables.batch import Batch, Cells, Column, Wanted, column_names, column_of
+from site_node.tables.batch import Batch, Cells, Column, Wanted, check_width, column_names, column_of
 from site_node.tables.cells import as_text
 
 _STARTS = {
@@ -36,16 +37,18 @@ def batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch]:
         raise InputError(f"a {package} file needs pyreadstat: pip install 'farflung[stats]'.") from None
     content, encoding = io.BytesIO(stream.read()), wanted.options.encoding
     try:
-        data, about = getattr(pyreadstat, reader)(content, output_format="dict", encoding=encoding)
+        read = partial(getattr(pyreadstat, reader), content, output_format="dict", encoding=encoding)
+        check_width(read(metadataonly=True)[1].number_columns)
+        content.seek(0)
+        data, about = read()
         formats = about.value_labels
         if package == "SAS" and (catalog := _catalog_beside(stream)):
-            formats = pyreadstat.read_sas7bcat(catalog, output_format="dict", encoding=encoding)[
-                1
-            ].value_labels
+            _, of_catalog = pyreadstat.read_sas7bcat(catalog, output_format="dict", encoding=encoding)
+            formats = of_catalog.value_labels
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError) as error:
         problem = f"this {package} file cannot be read{{}}. Copy it again, or name its --encoding."
         raise InputError(problem.format(f" ({error})"), public=problem.format("")) from None
-    del content
+    del content, read
     names = dict(zip(column_names(list(data), wanted), data, strict=True))
     labels = {
         name: _labels(name, data[field], formats.get(about.variable_to_label.get(field), {}), wanted)

@@ -4,6 +4,7 @@ import csv
 import json
 import sqlite3
 import sys
+import time
 import traceback
 from contextlib import ExitStack
 from functools import cache
@@ -16,6 +17,7 @@ from protocol.messages.columns import TableOptions
 from site_node.tables import batch
 from site_node.tables.database import PASSWORD_VARIABLE, queried
 from site_node.tables.read import read_chunks, read_table
+from tests.daemons import Cluster
 from tests.databases import PASSWORD, start_database
 from tests.tables.contents import ids, read, refusal
 
@@ -179,6 +181,38 @@ def test_no_error_shows_the_password(url, query):
         farflung.top(url, query=query)
     assert "hunter" not in "".join(traceback.format_exception(caught.value))
     assert "two" not in str(caught.value)
+
+
+def test_a_daemon_waits_for_its_database_and_never_shows_the_password(server, command, tmp_path, monkeypatch):
+    monkeypatch.delenv(PASSWORD_VARIABLE)
+    options = ["--query", VISITS, "--id", "patient", "--allow-rows", 1000, "--base-port", 0]
+    runs = [command("cluster", "init", "trial", server.url_with_password, *options)]
+    cluster = Cluster(tmp_path / "trial" / "cluster.toml")
+    (name,), asked = cluster.names, ["--cluster", cluster.path]
+    with ExitStack() as stack:
+        stack.callback(cluster.stop)
+        server.stop()
+        try:
+            cluster.start(name)
+            while "cannot be reached" not in cluster.log(name):
+                cluster.check_running()
+                time.sleep(0.1)
+            runs += [command("top", *asked, code=3), command("status", *asked, code=3)]
+            assert "cannot reach its database" in runs[1].stderr
+        finally:
+            server.start()
+        runs.append(command("top", *asked, "--json", "--report", "daemon.html"))
+        cluster.wait_until_ready()
+    runs.append(command("top", server.url_with_password, *options[:4], "--json", "--report", "own.html"))
+    at_daemon, own = ([each["id"] for each in json.loads(run.stdout)["outliers"]] for run in runs[-2:])
+    assert at_daemon == own
+    runs.append(command("fit", server.url_with_password, *options[:4], "-o", "m.ffm", "--report", "fit.html"))
+    secret = PASSWORD[:4]  # the same in any escaping
+    assert not [run for run in runs if secret in run.stdout + run.stderr]
+    (holder,) = [
+        each for each in tmp_path.rglob("*") if each.is_file() and secret.encode() in each.read_bytes()
+    ]
+    assert holder.read_text().strip() == PASSWORD and holder.stat().st_mode & 0o077 == 0
 
 
 def test_a_sqlite_file(tmp_path, monkeypatch):
