@@ -47,6 +47,7 @@ def test_every_kind_of_output_can_be_written_again(tmp_path):
         ("top t.csv -o /dev/full --report r.html", "Top 10 of 30,000 rows"),
         ("top t.csv --report /dev/full -o r.html", "Top 10 of 30,000 rows"),
         ("fit t.csv --detector kmeans -o /dev/full --report r.html", "30,000 rows at 1 site"),
+        ("compare t.csv t2.csv -o /dev/full --report r.html", "60,000 rows at 2 sites"),
         ("score m.ffm t.csv t2.csv -o /dev/full --report r.html", "of 60,000 rows at 2 sites"),
         ("evaluate t.csv --label b --detector kmeans -o /dev/full --report r.html", "combined"),
     ],

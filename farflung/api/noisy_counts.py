@@ -39,4 +39,5 @@ def sentence(count: NoisyCount, rows: str) -> str:
     """`rows` says which rows were counted."""
     if can_tell(count):
         return f"Flagged {in_words(count)} of {rows}."
-    return f"Flagged {TOO_FEW} (at most about {min(estimate(count) + count.margin, count.rows):,}) of {rows}."
+    most = min(estimate(count) + count.margin, count.rows)
+    return f"Of {rows}, those flagged are {TOO_FEW}: at most about {most:,}."

@@ -87,14 +87,17 @@ class ScoreResult(Tabular):
         return sorted(gaps, key=lambda gap: (-gap.share, gap.column, gap.site))
 
     def remarks(self) -> list[str]:
+        return self.about_data() + self.about_counts()
+
+    def about_data(self) -> list[str]:
         """A missing cell is never a reason, so an empty column or table would pass for an all-clear."""
         empty = [site for site, each in self.counts.items() if not each.rows]
         remarks = [f"There were no rows to score at {some_of(empty)}."] if empty else []
         if gaps := self.gaps():
             remarks.append(_gaps_line(gaps, rough=not self.one_owner))
-        return remarks + self._about_counts()
+        return remarks
 
-    def _about_counts(self) -> list[str]:
+    def about_counts(self) -> list[str]:
         advised = {site: each.published.advice for site, each in self.counts.items() if each.published}
         remarks = [f"Site {site}: {advice}." for site, advice in advised.items() if advice]
         if by_person := [site for site, each in self.counts.items() if each.counted.persons]:

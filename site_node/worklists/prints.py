@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly_math.runtime.kernel import Ints
+from anomaly_math.runtime.kernel import Floats, Ints
 from protocol.messages.columns import FeatureSpace, match_key
 from site_node.tables.table import Table, Text
 
@@ -28,7 +28,7 @@ class Prints:
         columns = {}
         for name, cells in zip(table.number_names, table.numbers[rows].T, strict=True):
             if match_key(name) in measured:
-                columns[f"number {match_key(name)}"] = np.nan_to_num(cells + 0.0, nan=np.inf).view(np.uint64)
+                columns[f"number {match_key(name)}"] = _leading_bits(cells)
         for name, text in table.texts.items():
             if match_key(name) in measured or len(text.levels) > 1:  # an export's date says nothing of a row
                 columns[f"text {match_key(name)}"] = _hashes(text, rows)
@@ -41,6 +41,12 @@ class Prints:
         dates = ["|".join(text.cell(at) or "" for text in dated) for at in places]
         row_ids = list(map(ids.cell, places))
         return cls([numbers[at] for at in places], row_ids, named.tolist(), dates, list(columns), cells)
+
+
+def _leading_bits(numbers: Floats) -> NDArray[np.uint64]:
+    """About twelve digits, since a database's sum or a new export may change the last ones."""
+    bits = np.nan_to_num(numbers + 0.0, nan=np.inf).view(np.uint64)
+    return (bits + np.uint64(1 << 11)) >> np.uint64(12)
 
 
 def _hashes(text: Text, rows: Ints) -> NDArray[np.uint64]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from site_node.output.csv_cells import plain_cell
 from site_node.output.filters import figure, percent
 from site_node.output.wording import shown
 from site_node.tables.read import read_table
+from site_node.worklists.checked import read_lines
+from site_node.worklists.memory import remembering
 from site_node.worklists.writer import write_worklist
 
 pytestmark = pytest.mark.xdist_group("report")
@@ -136,6 +139,13 @@ def test_the_staffs_page_shows_what_is_new(browser, scored, tmp_path):
         assert [(line["id"], line["new"], line["day"]) for line in downloaded(page)] == [
             ("p-3", "1", "2026-03-05")
         ]
+        with page.expect_download() as started:
+            page.get_by_role("button", name="Download CSV").click()
+        with remembering(tmp_path / "listed") as memory:
+            assert memory.dismiss(read_lines(shutil.copy(started.value.path(), tmp_path / "done.csv"))) == (
+                1,
+                [],
+            )
 
 
 def test_numbers_read_as_people_write_them():

@@ -58,7 +58,9 @@ def test_a_count_shows_its_margin_or_is_too_few_to_tell(scored, read, capsys):
 
 def test_noise_at_many_quiet_sites_does_not_add_up_to_a_finding(scored, read):
     result = scored(**{f"s{at}": site(100, (100, 5 * (-1) ** at, 6)) for at in range(16)})
-    assert result.headline() == "Flagged too few to tell (at most about 24) of 1,600 rows at 16 sites."
+    assert (
+        result.headline() == "Of 1,600 rows at 16 sites, those flagged are too few to tell: at most about 24."
+    )
     assert result.headline() in read(result)
 
 

@@ -87,7 +87,7 @@ def test_a_dismissed_row_comes_back_when_a_cell_changes(listing, dismiss, change
     assert dismiss("p0", "p9") == (1, [Line("p9")])
     later = table[::-1].assign(exported="2026-04-30", counter=[1, 2, 3], ward=["a", "b", "c"])
     assert news(listing(later, by=solving_set("pulse"))) == {"p1": 0}
-    assert news(listing(table)) == {"p1": 0}
+    assert news(listing(table.assign(pulse=np.nextafter(table.pulse, 0)))) == {"p1": 0}
     table.loc[0, list(change)] = list(change.values())
     assert news(listing(table)) == {"p0": 1, "p1": 0}
     assert news(listing(table)) == {"p0": 0, "p1": 0}
