@@ -20,6 +20,7 @@ from anomaly_math.runtime.kernel import Floats, Ints
 _LOOK_AHEAD = 128  # lowering the floor costs a pass over all rows, so later passes prepare many offers
 _LOOK_AHEAD_CELLS = 1 << 24  # of their lists
 _STEP = 0.5  # of the way from the lower bound up to the last floor
+_SPARE = 0.9  # of the floor; the search for a lighter row's neighbours is cut short
 _STAGE_GROWTH = 6
 _SMALLEST_BATCH = 256
 _LIST_CELLS = 1 << 21  # neighbour lists that are computed at once
@@ -68,11 +69,12 @@ class Bounds:
         if len(candidates):
             if self._lists.shape[1] < self.k:
                 self._tracked, self._lists = self._unbounded(self._tracked.positions)
-                self._tracked = self._tightened(self._tracked, self._lists, self.blocks)
+                self._tracked = self._tightened(self._tracked, self._lists, self.blocks, lower_bound.weight)
             if self._floor.above(lower_bound):
                 self._seen.append(candidates)
             source = build_blocks(candidates, self.blocks.metric)
-            self._tracked = self._tightened(self._tracked, self._lists, source).passing(lower_bound)
+            tightened = self._tightened(self._tracked, self._lists, source, lower_bound.weight)
+            self._tracked = tightened.passing(lower_bound)
 
     def offer(self, count: int, seed: int) -> tuple[Ints, Floats]:
         """The keys and bounds of the `count` best active rows."""
@@ -99,7 +101,7 @@ class Bounds:
         count, keys = len(positions), self.keys[self.blocks.order[positions]]
         return _Tracked(positions, keys, np.full(count, np.inf), np.arange(count)), new_lists(count, self.k)
 
-    def _tightened(self, tracked: _Tracked, lists: Floats, source: Blocks) -> _Tracked:
+    def _tightened(self, tracked: _Tracked, lists: Floats, source: Blocks, floor: float) -> _Tracked:
         if not len(source.order):
             return tracked
         rows = self.blocks.order[tracked.positions]
@@ -110,7 +112,7 @@ class Bounds:
             slots=tracked.slots,
             skip=rows if source is self.blocks else None,
             weight=self.weight,
-            floor=self._lower_bound.weight,
+            floor=floor,
         )
         self.pairs += pairs
         return tracked._replace(weights=weights)
@@ -135,18 +137,18 @@ class Bounds:
         self._untracked[tracked.positions] = -np.inf
 
     def _searched(self, positions: Ints, slots: Ints, seen: Blocks) -> tuple[_Tracked, Floats]:
-        """Those of the rows that pass the lower bound. Rows in one slot are equal, and stand together."""
+        """Those of the rows that are worth tracking. Rows in one slot are equal, and stand together."""
         first = np.diff(slots, prepend=-1) > 0
         (distinct, lists), slots = self._unbounded(positions[first]), np.cumsum(first) - 1
-        weights = np.empty(len(lists))
+        weights, least = np.empty(len(lists)), max(self._lower_bound.weight, _SPARE * self._floor.weight)
         for source in (self.blocks, seen):
-            distinct = self._tightened(distinct, lists, source)
+            distinct = self._tightened(distinct, lists, source, least)
             weights[distinct.slots] = distinct.weights
             self._learn_taper(lists)
-            distinct = distinct.take(distinct.weights >= self._lower_bound.weight)
+            distinct = distinct.take(distinct.weights >= least)
         self._untracked[positions] = weights = weights[slots]
         batch = _Tracked(positions, self.keys[self.blocks.order[positions]], weights, slots)
-        return batch.passing(self._lower_bound), lists
+        return batch.take(weights >= least).passing(self._lower_bound), lists
 
     def _next_floor(self) -> Cutoff:
         """Rows near the lower bound can wait: by their turn, candidates often let the screen clear them."""
