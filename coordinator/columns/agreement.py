@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -81,9 +82,12 @@ def agree(job: Job, purpose: Literal["top", "fit"], options: TableOptions, scale
 
 
 def _publication_notes(published: dict[str, Standing]) -> list[str]:
-    dates = [f"{name} {each.rows:,} rows on {each.date}" for name, each in published.items() if each.rows]
+    by_date = defaultdict(list)
+    for name, each in published.items():
+        by_date[each.date].append(f"{name} ({each.rows:,} rows)")
+    dates = [f"on {date}: {some_of(sites)}" for date, sites in by_date.items() if date]
     stale = [f"Site {name}: {each.advice}." for name, each in published.items() if each.advice]
-    return [f"Published with noise: {some_of(dates)}."] * bool(dates) + stale
+    return [f"Published with noise {'; '.join(dates)}."] * bool(dates) + stale
 
 
 def _match_columns(descriptions: dict[str, Description]) -> dict[str, dict[str, ColumnSummary]]:

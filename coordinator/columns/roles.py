@@ -12,7 +12,7 @@ from protocol.errors import InputError
 from protocol.limits import MAX_LEVELS
 from protocol.messages.base import FEW
 from protocol.messages.columns import CategoryColumn, ColumnSummary, Description, NumberColumn, match_key
-from protocol.messages.schema import PERSONAL, TOO_FEW
+from protocol.messages.schema import FREE_TEXT, PERSONAL, TOO_FEW
 
 Scale = Literal["standard", "none"]
 BySite = dict[str, ColumnSummary]
@@ -114,7 +114,9 @@ def _category(name: str, by_site: BySite, rows: dict[str, int]) -> ColumnRole:
     unnamed = sum(abs(each.unnamed) for each in by_site.values())  # "few" counts as one
     present = sum(rows[site] for site in by_site) - missing
     if not counts.total() or unnamed > present / 2:
-        return ColumnRole(name, "label", "free text, or too few rows of each value")
+        return ColumnRole(
+            name, "label", next((each.note for each in by_site.values() if each.note), FREE_TEXT)
+        )
     if len(counts) > MAX_LEVELS:
         raise InputError(f"Column {name!r} has more than {MAX_LEVELS:,} categories. Pass --ignore {name!r}.")
     keys = sorted(counts)

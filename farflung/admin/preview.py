@@ -47,6 +47,7 @@ class Preview:
 
     settings: SiteSettings
     schema: Schema
+    is_checked: bool  # False for a schema that a daemon drafted
     rows: int
     standing: Standing
     release: Release
@@ -106,9 +107,8 @@ def preview_site(settings: SiteSettings, progress: Progress) -> Preview:
     except FarflungError as error:
         sites.found.obstacle = str(error)
     new_rows = len(ledger.rows_sent) - rows_sent
-    return Preview(
-        settings, snapshot.schema, rows, standing, release, is_example, rows_sent, new_rows, sites.found
-    )
+    schema = snapshot.schema, snapshot.is_checked
+    return Preview(settings, *schema, rows, standing, release, is_example, rows_sent, new_rows, sites.found)
 
 
 def _made_up(schema: Schema, rows: int) -> Table:

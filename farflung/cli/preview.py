@@ -33,6 +33,8 @@ def print_preview(preview: Preview) -> None:
     _say(f"Id column: {settings.id or 'none'}")
     _say(f"\nThe schema, in {settings.schema_path}:")
     print_table(schema_records(preview.schema.columns))
+    if not preview.is_checked:
+        _say("Run `farflung site schema` before the first job, so that categories can name their values.")
 
     _say(f"\n{textwrap.fill(preview.promise, 100)}\n{_OUTSIDE}")
     if not (settings.id or settings.person):

@@ -18,7 +18,8 @@ _NOT_READY = {
     "ledger": "its ledger was moved, replaced or emptied. Its operator must put it back and restart the site",
     "disk": "its ledger's disk is full or takes no writes, so no reply could be recorded",
     "worklists": "its folder for worklists cannot be written. Check `worklists` in site.toml",
-    "state": "its record of what it published is lost. Put it back, or run `farflung site renew` there",
+    "state": "its record of what it has published is lost or unreadable. Its log has the details, and "
+    "`farflung site renew` starts afresh",
 }
 _FIGURES = (
     "jobs",

@@ -6,14 +6,14 @@ from concurrent.futures import Executor, Future, wait
 from contextlib import suppress
 from pathlib import Path
 
-from protocol.errors import JobLost
+from protocol.errors import JobLost, SiteError
 from protocol.messages.columns import TableOptions
 from protocol.messages.status import Fault, SiteStatus
 from site_node.daemon.publishing import store_of
 from site_node.daemon.source import Source, version_of
 from site_node.daemon.warm_up import warm_up
 from site_node.privacy.ledger import DiskLedger
-from site_node.privacy.state import Notes, StateLost
+from site_node.privacy.state import Notes
 from site_node.settings import SiteSettings, log, stamp
 from site_node.tables.database import queried
 from site_node.tables.read import read_table
@@ -52,7 +52,7 @@ class Health:
         fault = "table" if outcome and outcome.exception() else self._storage_fault(settings)
         try:
             notes = store_of(settings, self._ledger).notes()
-        except StateLost:
+        except SiteError:
             notes, fault = Notes(spent=self._ledger.spending().epsilon), fault or "state"
         return SiteStatus(
             ready=bool(outcome) and not fault,

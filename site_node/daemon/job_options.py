@@ -44,7 +44,7 @@ def table_for(request: Describe, snapshot: Snapshot) -> Table:
         table = replace(table, ids=None, id_name=None)
     table = replace(table.narrowed(name for name in table.names if name not in ignored), ignored=ignored)
     if request.job != "top":
-        return table
+        return table.with_columns(asked.optional)
     labels = {key: each for key, each in snapshot.schema.by_name.items() if each.kind == "label"}
     closed = {key for key, each in labels.items() if each.note not in _OPEN_TO_TOP}
     return _emptied(table, [name for name in table.names if match_key(name) in closed])

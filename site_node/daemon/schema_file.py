@@ -12,7 +12,7 @@ from pydantic import field_validator
 
 from protocol.errors import InputError
 from protocol.messages.columns import match_key
-from protocol.messages.schema import Declared, DeclaredCategory, DeclaredLabel, DeclaredNumber, Schema
+from protocol.messages.schema import LOOKS, Declared, DeclaredCategory, DeclaredLabel, DeclaredNumber, Schema
 from protocol.settings import Versioned, read_settings
 from site_node.output.whole_files import replacing
 from site_node.privacy.schema import draft_schema
@@ -110,7 +110,9 @@ def drafted(
     lacking = table.narrowed(name for name in table.names if match_key(name) in wanted)
     persons = column_as_text(table, settings.person) if settings.person else None
     for column in draft_schema(lacking, settings.min_group, persons, settings.keep).columns:
-        if column.kind == "category" and not by_operator:
+        if match_key(column.name) == match_key(settings.person or ""):
+            column = DeclaredLabel(name=column.name, note=LOOKS["id"])
+        elif column.kind == "category" and not by_operator:
             column = DeclaredCategory(name=column.name)
         columns[match_key(column.name)], checksums[column.name] = column, _checksum(column)
     ordered = [

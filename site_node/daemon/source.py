@@ -25,6 +25,7 @@ class Snapshot:
 
     def __init__(self, settings: SiteSettings, file: SchemaFile, incoming: bool = False) -> None:
         self.version = _version(settings, file, incoming)
+        self.is_checked = file.checked
         self.schema = schema = offered(settings, file)
         source, person = settings.source(incoming), settings.person
         self.options = settings.reading.model_copy(update={"decimal": settings.decimal or file.decimal})

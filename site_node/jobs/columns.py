@@ -110,6 +110,8 @@ def _refuse_other_kinds(options: TableOptions, schema: Schema) -> None:
 
 
 def _as_declared(summary: ColumnSummary, declared: Declared | None, kept: set[str]) -> ColumnSummary:
+    if declared and declared.kind == "category" and not declared.values:
+        return summary.model_copy(update={"note": "a site's schema names none of its values"})
     if declared is None or declared.kind != "label":
         return summary
     if declared.note == DATES:

@@ -1,5 +1,6 @@
 """`fit` at a private site: real rows answer one noisy count, and the release answers all else."""
 
+from functools import partial
 from typing import Any
 
 from protocol.messages.base import Reply, Request
@@ -8,8 +9,7 @@ from protocol.messages.fit import CountRealScores
 from site_node.jobs.published import PublishedJob
 from site_node.privacy.counts import Counts
 from site_node.privacy.publisher import Publisher
-from site_node.scoring.scorer import Scorer
-from site_node.worklists.misfits import fitted
+from site_node.scoring.countable import countable_scores
 
 
 class PrivateJob:
@@ -21,11 +21,8 @@ class PrivateJob:
 
     def answer(self, request: Request[Any]) -> Reply:
         if isinstance(request, CountRealScores):
-            space, scorer = request.model.space, Scorer(request.model)
-            needed = [column.name for column in space.columns]
-            return self._counts.histogram(
-                request, lambda rows: scorer.scores(fitted(rows.with_columns(needed), space)[0], request.site)
-            )
+            scores_of = partial(countable_scores, request.model, request.site, self._counts.rows.schema)
+            return self._counts.histogram(request, scores_of)
         reply = self._published.answer(request)
         return (
             reply.model_copy(update={"standing": self._standing}) if isinstance(reply, Description) else reply

@@ -15,6 +15,7 @@ from protocol.messages.standing import Standing
 from site_node.privacy.counts import Counts
 from site_node.privacy.publisher import Publisher
 from site_node.privacy.state import StateLost
+from site_node.scoring.countable import barred, countable_scores
 from site_node.tables.table import Table
 from site_node.worklists.misfits import Misfits
 from site_node.worklists.writer import write_worklist
@@ -39,6 +40,8 @@ class ScoreJob:
         scores, name = write_worklist(
             table, model, request.site, self.worklists, self.memory, request.run, misfits
         )
+        if barred(model, schema := self.counts.rows.schema):
+            scores = countable_scores(model, request.site, schema, table)
         counted, arrived, missing, standing = NoisyCount(rows=0, flagged=0, margin=0), None, {}, None
         try:
             counted, arrived = self.counts.flagged(request, scores > 1)

@@ -37,6 +37,10 @@ def locked(path: Path) -> Iterator[None]:
     """One thread of one process at a time. The lock is on a file of its own, since `path` may be replaced."""
     import fcntl  # POSIX only, as a site is; a coordinator need not be
 
-    with open(path.with_name(f".{path.name}.lock"), "ab") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+    # For reading, so that the daemon can take a lock whose file an administrator's command has made.
+    descriptor = os.open(path.with_name(f".{path.name}.lock"), os.O_RDONLY | os.O_CREAT, 0o644)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
+    finally:
+        os.close(descriptor)

@@ -193,7 +193,7 @@ class DiskStore(Store):
 
     def _failed(self, error: Exception) -> SiteFailed:
         log.error("cannot record what is published: %s", error)
-        return SiteFailed("it cannot write its ledger or its release, so it sends nothing")
+        return SiteFailed("it cannot use the files of its ledger and its release, so it sends nothing")
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Notes, Any]]:
@@ -207,6 +207,8 @@ class DiskStore(Store):
                 if notes.serial < least:
                     raise ValueError("it is older than the ledger")
                 yield notes, file
+        except PermissionError as error:  # it is not lost, so `renew` is no remedy
+            raise self._failed(error) from None
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, ProtocolError) as error:
             log.error("cannot use %s: %s", self.path, getattr(error, "strerror", None) or error)
             raise StateLost from None

@@ -6,7 +6,7 @@ from tests import oracle
 
 N, K = 4, 5
 TOP_STEPS = ["Describe", "Adopt", "StartSearch", "Offer", "Fetch", "Measure", "Explain"]
-FIT_STEPS = ["Describe", "Adopt", "BuildModel", "CompareModels", "CountScores"]
+FIT_STEPS = ["Describe", "Adopt", "BuildModel", "SumParts", "CountRealScores"]
 COLUMNS = ("systolic", "diastolic", "pulse")
 
 

@@ -77,6 +77,13 @@ def test_a_person_adds_one_to_a_count_and_has_one_allowance(tmp_path):
     assert site.score(flagging_above(1)).counted.rows == 0
 
 
+def test_a_count_does_not_look_at_a_label_although_the_worklist_does(tmp_path):
+    site = Site(tmp_path, FIRST.assign(account_id=5000))
+    scored = site.score(flagging_above(4999, "account_id"))
+    assert_near(scored.counted, 0)
+    assert len(pd.read_csv(site.settings.worklists / scored.worklist)) == 600
+
+
 def test_a_change_of_settings_gives_no_fresh_allowance(site):
     for step in range(3):
         site.score(flagging_above(70 + step))
