@@ -18,12 +18,15 @@ _CLOSE_SHARE = 0.1
 
 def without_echoes(findings: Iterable[Finding]) -> list[Finding]:
     """A column's fault also upsets its relations, and a swap shows in two columns."""
-    kept, explained = [], set[tuple[str | None, str]]()
+    kept: list[Finding] = []
+    explained: dict[str, set[str | None]] = defaultdict(set)  # by column: sites, or None for two halves
     for each in sorted(findings, key=lambda each: (KINDS.index(each.kind), -each.strength)):
-        cells = {(each.site, column) for column in (each.column, *each.other_columns)}
-        if not cells & explained:
+        columns = (each.column, *each.other_columns)
+        earlier = set().union(*(explained[column] for column in columns))
+        if not (earlier if each.site is None else earlier & {None, each.site}):
             kept.append(each)
-            explained |= cells if each.kind == "swap" else {(each.site, each.column)}
+            for column in columns if each.kind == "swap" else columns[:1]:
+                explained[column].add(each.site)
     return kept
 
 
