@@ -1,7 +1,8 @@
-# Six sites with made-up data, and a coordinator that runs both jobs on them.
+# Six sites with made-up data, and a coordinator that runs the whole routine on them.
+# `compare` finds that west records Fahrenheit, so the later jobs leave that column out.
 #
 #   docker compose up
-#   docker compose run coordinator farflung top --cluster cluster.toml -n 20
+#   docker compose run coordinator farflung top --cluster cluster.toml -n 20 --ignore temperature_c
 #   docker compose down --volumes      forgets the keys, data and ledgers
 name: farflung
 
@@ -92,8 +93,10 @@ services:
       - -ec
       - |
         farflung status --cluster cluster.toml --wait 60
-        farflung top --cluster cluster.toml
-        farflung fit --cluster cluster.toml -o model.ffm
+        farflung compare --cluster cluster.toml
+        farflung fit --cluster cluster.toml --ignore temperature_c -o model.ffm
+        farflung score model.ffm --cluster cluster.toml
+        farflung top --cluster cluster.toml --ignore temperature_c
 
 volumes:
   coordinator:

@@ -77,10 +77,12 @@ class Figures:
         found = np.zeros(len(self.columns), bool)
         for column, (_, (share, noise)) in self.values.items():
             known = share[~np.isnan(share).all(axis=1)]
-            if len(known) > 1:
+            if (count := len(known)) > 1:
                 own = median(np.fmax.reduce(share - 2 * noise, axis=1)[:, None])[0]
-                shared = np.sort(known, axis=0)[-max((len(known) + 1) // 2, 2)].max()  # by half the sites
-                found[column] = own > 2.5 * shared + 0.1 and (len(known) > 2 or own > 0.9)
+                # If a site has but one value, most sites must agree on it. Otherwise half will do.
+                agreeing = max(count - max(count // 4, 1) if own > 0.9 else (count + 1) // 2, 2)
+                shared = np.sort(known, axis=0)[-agreeing].max()
+                found[column] = own > 2.5 * shared + 0.1 and (count > 2 or own > 0.9)
         return found
 
     @cached_property

@@ -99,7 +99,7 @@ def _missing(figures: Figures) -> Measure:
 def _values(figures: Figures) -> list[Measure]:
     """The share of each value that some site holds often. What it means depends on the other sites."""
     unknown, piled, new, common = (list[tuple[int, int, float]]() for _ in range(4))
-    usual_level = median(figures.level.value)
+    usual_level, piling = median(figures.level.value), np.zeros(len(figures.columns))
     for column, (labels, (value, noise)) in figures.values.items():
         if figures.describes_site[column]:
             continue
@@ -109,6 +109,7 @@ def _values(figures: Figures) -> list[Measure]:
         is_wild = np.zeros(len(labels), bool)
         if figures.is_number[column]:
             distance = np.abs(CODES[UNKNOWNS] - usual_level[column])
+            piling[column] = _piling(value - 3 * noise, usual.value, figures.cells[:, [column]])
             is_wild[UNKNOWNS] = (distance > max(3 * figures.yardstick[column], 2)) & (low[UNKNOWNS] < 0.2)
         for at in np.flatnonzero(most > np.where(is_wild, 0.015, 0.1)).tolist():
             if is_wild[at]:
@@ -123,7 +124,8 @@ def _values(figures: Figures) -> list[Measure]:
     def measure(
         name: Name, tests: list[tuple[int, int, float]], natural: float, matters: Matters, test: Test
     ) -> Measure:
-        return _of_shares(name, figures, figures.values, tests, natural, matters, test)
+        naturals = np.hypot(natural, 1.5 * piling[[column for column, *_ in tests]] * (test is not among_all))
+        return _of_shares(name, figures, figures.values, tests, naturals, matters, test)
 
     return [
         measure("filler", unknown, 0.03, _shares_apart(0.02, 0.15, only_more=True), against_none),
@@ -131,6 +133,12 @@ def _values(figures: Figures) -> list[Measure]:
         measure("shares", new, 0.15, _shares_apart(0.15, 0.5), stand_out),
         measure("shares", common, 0.17, _shares_apart(0.2, 0.5), among_all),
     ]
+
+
+def _piling(sure: Floats, usual: Floats, cells: Floats) -> float:
+    """How far a typical site piles its cells on some value of its own, as it does if its rows come in sets."""
+    gaps = _angle(np.clip(sure, 0, 1)) - _angle(np.clip(usual, 0, 1)) - 2 / np.sqrt(cells)
+    return float(np.fmax(median(gaps.max(axis=1, keepdims=True), low=True)[0], 0))
 
 
 def _rounding(figures: Figures) -> Measure:
@@ -178,7 +186,7 @@ def _of_shares(
     figures: Figures,
     shares: dict[int, Shares],
     tests: list[tuple[int, int, float]],
-    natural: float,
+    natural: Floats | float,
     matters: Matters,
     test: Test,
 ) -> Measure:

@@ -7,6 +7,7 @@ import numpy as np
 
 from anomaly_math.runtime.kernel import Floats
 from coordinator.compare.estimate import Estimate
+from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.profile import FARTHEST, FORMS, TALLIES, steps
 from protocol.messages.release import Batch
 from protocol.messages.schema import Schema
@@ -56,7 +57,11 @@ class Sums:
 
     def numbers(self) -> Numbers:
         count, scales = self._count[: len(self._scales)], self._scales
-        level, distance = (_near_schema(self._mean(*self._sum(name), count)) for name in ("level", "spread"))
+        # A draft pulls the farthest cells in, so a small site's scale is too small and cuts many cells short.
+        pulled = np.fmin(DEFAULT_MIN_GROUP / count, 0.5)
+        level = _near_schema(self._mean(*self._sum("level"), count), 0)
+        distance = _near_schema(self._mean(*self._sum("spread"), count), pulled)
+        doubt = np.hypot(distance.noise, np.maximum(distance.value - 0.3, 0) * pulled)
         # The sum is of distances from the declared centre, which a site's later rows may have left.
         squared = np.maximum(1 + distance.value, 0) ** 2 - np.maximum(level.value**2 - 1, 0)
         outside = np.sign(level.value) * (np.abs(level.value) > 0.75 * FARTHEST)
@@ -65,7 +70,7 @@ class Sums:
         balance = self._mean(forms.reshape(FORMS, -1).T, form_noise, count[:, None])
         return Numbers(
             Estimate(self._centres + scales * level.value, scales * level.noise),
-            Estimate(scales * np.sqrt(np.maximum(squared, _LEAST_SPREAD**2)), scales * distance.noise),
+            Estimate(scales * np.sqrt(np.maximum(squared, _LEAST_SPREAD**2)), scales * doubt),
             Estimate(outside, np.zeros(1)),
             self._mean(tallies.reshape(-1, TALLIES), noise, count[:, None]),
             Estimate((1 + balance.value) / 2, balance.noise / 2),
@@ -89,9 +94,9 @@ class Sums:
         return Estimate(total / count, np.nan_to_num(np.hypot(noise, sure * self._count_noise) / count))
 
 
-def _near_schema(offset: Estimate) -> Estimate:
+def _near_schema(offset: Estimate, expected: Floats | float) -> Estimate:
     """At a small site the public schema says more than the noisy sum, unless the sum contradicts it."""
-    value, noise = offset
+    value, noise = offset.value - expected, offset.noise
     trust = _SCHEMA_ERROR**2 / (_SCHEMA_ERROR**2 + noise**2)
     trust[np.abs(value) > 3.5 * np.hypot(noise, _SCHEMA_ERROR)] = 1
-    return Estimate(value * trust, noise * np.sqrt(trust))
+    return Estimate(expected + value * trust, noise * np.sqrt(trust))

@@ -1,4 +1,4 @@
-"""The demo's cluster: made-up vital signs from six clinics, with a few planted faults."""
+"""The demo's cluster: made-up vital signs from six clinics, with a wrong unit and a few faulty rows."""
 
 import csv
 from pathlib import Path
@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from farflung.admin.publishing import renew
 from farflung.admin.setup import SiteTerms, init_cluster
 from farflung.api.score_result import ScoreResult
 from protocol.messages.columns import TableOptions
+from site_node.output.whole_files import replacing
 from site_node.settings import SITE_FILE, read_site
 
 SITES = ("north", "south", "east", "west", "harbour", "upland")
 ID = "patient_id"
+WRONG_SITE = "west"  # records its temperatures in Fahrenheit
 WARDS = ("medical", "surgical", "cardiac")
 
 _ROWS = 5_000
@@ -41,6 +44,17 @@ def make_sample(folder: Path, **addresses: Any) -> tuple[Path, set[str]]:
     return init_cluster(folder, files, offer, **addresses), planted
 
 
+def mend_unit(cluster: Path) -> None:
+    """As that site's operator would: convert the column, and publish afresh."""
+    path = cluster.parent / WRONG_SITE / f"{WRONG_SITE}.csv"
+    with path.open(newline="", encoding="utf-8") as file:
+        header, *lines = csv.reader(file)
+    with replacing(path) as file:
+        mended = ([*line[:-1], f"{(float(line[-1]) - 32) / 1.8:.1f}"] for line in lines)
+        csv.writer(file).writerows([header, *mended])
+    renew(read_site(path.with_name(SITE_FILE)))
+
+
 def flagged_at_sites(cluster: Path, scored: ScoreResult) -> set[str]:
     """The ids on the sites' worklists. Only a demo can do this, since it plays every operator."""
     ids: set[str] = set()
@@ -62,6 +76,8 @@ def _write_tables(folder: Path) -> tuple[list[Path], set[str]]:
         for row, fault in zip(random.choice(_ROWS, len(faults), replace=False), faults, strict=True):
             values[row, [_MEASURES.index(name) for name in fault]] = list(fault.values())
             planted.add(ids[row])
+        if site == WRONG_SITE:
+            values[:, -1] = values[:, -1] * 1.8 + 32
         files.append(folder / site / f"{site}.csv")
         files[-1].parent.mkdir(parents=True, exist_ok=True)
         with files[-1].open("w", newline="", encoding="utf-8") as file:

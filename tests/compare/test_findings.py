@@ -143,6 +143,15 @@ def test_columns_that_describe_a_site_are_no_finding():
     assert set(result.as_dict()["not_compared"]) == {"clinic", "latitude", "nurse"}
 
 
+def test_rows_that_come_in_sets_are_no_fillers():
+    """Each of five persons has a site's weight on many rows."""
+    tables = {
+        name: table[["pulse"]].assign(weight=table.weight.dropna()[:5].repeat(80).values)
+        for name, table in TABLES.items()
+    }
+    assert [each for each in named(farflung.compare(tables)) if each[2] == "filler"] == []
+
+
 def test_a_few_wild_rows_are_no_fault_of_the_site():
     assert named(with_west(pulse=lambda t: t.pulse.mask(t.index < 3, 1e9))) == []
 

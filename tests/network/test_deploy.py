@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -50,7 +51,7 @@ def test_the_image_runs_as_a_plain_user_who_owns_each_mount_point():
 
 
 @pytest.mark.slow
-def test_the_services_own_commands_run_both_jobs(tmp_path):
+def test_the_services_own_commands_run_the_whole_routine(tmp_path):
     def start(name, command=None, **options):
         service = SERVICES[name]
         folder = tmp_path / name / service["working_dir"].lstrip("/")
@@ -76,7 +77,8 @@ def test_the_services_own_commands_run_both_jobs(tmp_path):
     assert [site.returncode for site in sites] == [0] * 6
     assert start(SITES[0], check).wait(PATIENCE) == 3
     assert "Top 10 of 30,000 rows at 6 sites (k=50, sum). Exact." in output
-    assert (tmp_path / "coordinator/cluster/model.ffm").exists()
+    assert re.search(r"west, temperature_c: About 98\.\d here, .* Fahrenheit", output)
+    assert all(list(tmp_path.glob(f"{name}/cluster/{name}/worklists/*.csv")) for name in SITES)
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
