@@ -88,7 +88,7 @@ def real(tables, count):
 
 
 class Score:
-    """Lists of hits, by the kind of fault or "all", with or without a band; "blamed" has one for each clean site."""
+    """Lists of hits, by kind or "all", alone or with a band. "blamed" has one for each clean site."""
 
     def __init__(self):
         self.hits = defaultdict(list)

@@ -136,7 +136,7 @@ def _values(figures: Figures) -> list[Measure]:
 
 
 def _piling(sure: Floats, usual: Floats, cells: Floats) -> float:
-    """How far a typical site piles its cells on some value of its own, as it does if its rows come in sets."""
+    """How far a typical site piles its cells on a value of its own, as it does if its rows come in sets."""
     gaps = _angle(np.clip(sure, 0, 1)) - _angle(np.clip(usual, 0, 1)) - 2 / np.sqrt(cells)
     return float(np.fmax(median(gaps.max(axis=1, keepdims=True), low=True)[0], 0))
 
