@@ -47,7 +47,8 @@ def score(
     run = secrets.token_hex(6)
 
     def at_daemons(job: Job) -> ScoreResult:
-        counts = score_at_sites(job, model.stored, model.reading_options(options), run)
+        asked = options.model_copy(update={"ignore": (*options.ignore, *ignored)})
+        counts = score_at_sites(job, model.stored, model.reading_options(asked), run)
         return ScoreResult(counts, [], model, list(sites.left_out), dict(job.traffic), one_owner=False)
 
     with as_sites(sources, spark=spark, table=table) as sites:

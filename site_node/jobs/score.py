@@ -18,6 +18,7 @@ from site_node.privacy.state import StateLost
 from site_node.scoring.countable import barred, countable_scores
 from site_node.tables.table import Table
 from site_node.worklists.misfits import Misfits
+from site_node.worklists.rare_values import rare_values
 from site_node.worklists.writer import write_worklist
 
 
@@ -37,10 +38,11 @@ class ScoreJob:
             return Description(rows=len(self.table), ignored=self.table.ignored, id=self.table.id_name)
         table, model = self.table, request.model
         misfits = {name: cells for name, cells in self.misfits.items() if name in table.names}
+        rare = rare_values(table, schema := self.counts.rows.schema, model.space)
         scores, name = write_worklist(
-            table, model, request.site, self.worklists, self.memory, request.run, misfits
+            table, model, request.site, self.worklists, self.memory, request.run, misfits, rare
         )
-        if barred(model, schema := self.counts.rows.schema):
+        if barred(model, schema):
             scores = countable_scores(model, request.site, schema, table)
         counted, arrived, missing, standing = NoisyCount(rows=0, flagged=0, margin=0), None, {}, None
         try:

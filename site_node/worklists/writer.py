@@ -5,13 +5,14 @@ import secrets
 import sqlite3
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from functools import cache
 from itertools import islice
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ from site_node.tables.table import Table
 from site_node.worklists.memory import remembering
 from site_node.worklists.misfits import Misfits, fitted
 from site_node.worklists.prints import Prints
+from site_node.worklists.rare_values import RareValue
 
 _MOST_MISFITS = 20  # of a column, that get a line although their rows are not flagged
 
@@ -54,11 +56,13 @@ def write_worklist(
     memory_file: Path,
     run: str = "",
     misfits: Misfits | None = None,
+    rare: Mapping[int, RareValue] = MappingProxyType({}),
 ) -> tuple[Floats, str]:
     """Each row's score, which depends on that row and the model alone, and the CSV file's name.
 
     `run` is the same for each attempt at one job, and a later attempt replaces the earlier one's list.
     `misfits` are the cells that were already made missing when the table was read.
+    The `rare` rows are listed too, though the model may not flag them.
     """
     started, scorer = datetime.now(UTC), Scorer(model)
     run = f"{hashlib.sha256(codec.encode(model)).hexdigest()[:8]}-{run or secrets.token_hex(6)}"
@@ -66,6 +70,10 @@ def write_worklist(
     misfits = {name: cells for name, cells in {**found, **(misfits or {})}.items() if cells}
     scores = scorer.scores(table, site)
     flagged, numbers = _flagged(scorer, table, scores, site), table.row_numbers()
+    others = [at for at in rare if scores[at] <= 1]
+    for at, row in zip(others, _unexplained(table, scores, site, others), strict=True):
+        flagged.append(replace(row, score=rare[at].score, reasons=(rare[at].reason,)))
+    flagged.sort(key=lambda row: -row.score)
     places = [bisect_left(numbers, each.row) for each in flagged]
     prints = Prints.of(table, model.space, np.array(places, np.int64))
     labels, remarks = label_columns(table, model.space), _remarks(misfits, set(places))

@@ -107,6 +107,18 @@ def test_a_cell_that_does_not_fit_is_missing_and_only_the_site_is_told(tmp_path,
     assert list(listed.id) == ["v2", "v3", "v4"] and "160 lb" in listed.remarks[0]
 
 
+def test_a_category_that_names_no_value_still_serves_its_own_worklist(tmp_path):
+    frame = FIRST.assign(
+        drug=[f"drug {row % 30}" for row in range(600)], tag=[f"t{row % 290}" for row in range(600)]
+    )
+    frame.loc[[5, 7], "drug"] = "drgu 5", "DRUG 7"
+    site = Site(tmp_path, frame)
+    scored = site.score(flagging_above(500))
+    listed = pd.read_csv(site.settings.worklists / scored.worklist)
+    assert list(listed.id) == ["v5"] and listed.reasons[0].startswith("drug drgu 5")
+    assert b"drug 1" not in codec.encode(site.release())
+
+
 def test_one_table_can_serve_several_sites(tmp_path):
     FIRST.to_csv(tmp_path / "all.csv", index=False)
     init_cluster(tmp_path, [tmp_path / "all.csv"], SiteTerms(site_column="ward"))
