@@ -34,9 +34,7 @@ def check(name, result, parts, weights):
         name,
         f"{len(weights):,}",
         len(parts),
-        f"{result.rows_disclosed:,}",
-        result.rounds,
-        f"{result.bytes_sent:,}",
+        *(f"{count:,}" for count in (result.rows_sent, result.rows_exposed, result.rows_disclosed)),
     ]
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
@@ -82,7 +80,7 @@ def main(data):
     def adbench(name):
         return np.load(data / "adbench" / f"{name}.npz")["X"].astype(float)
 
-    print("| Table | Rows | Daemons | Rows sent | Rounds | Bytes sent |\n|---|--:|--:|--:|--:|--:|")
+    print("| Table | Rows | Daemons | Sent | Exposed | Charged |\n|---|--:|--:|--:|--:|--:|")
     for name in ("cover", "shuttle", "satellite"):
         over_six_sites(name, adbench(name), "standard")
     beijing(sorted((data / "beijing").glob("*.csv.gz")))

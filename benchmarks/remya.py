@@ -47,7 +47,7 @@ def run(table, method, count):
     seconds, job = time.perf_counter() - start, sites.last
     line = (
         f"| {method} | {count} | {seconds:.2f} | {job.slowest:.2f} | {job.distances() / 1e6:,.0f} "
-        f"| {result.rounds:,} | {result.rows_disclosed:,} | {result.bytes_sent / 1e6:.2f} |"
+        f"| {result.rounds:,} | {result.rows_sent:,} | {result.bytes_sent / 1e6:.2f} |"
     )
     return [each.weight for each in result.outliers], line
 

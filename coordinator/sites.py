@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from protocol.errors import InputError, JobLost
 from protocol.messages.base import Reply, ReplyT, Request
-from protocol.messages.top import Rows
+from protocol.messages.top import ROW_BITS, Rows
 
 ResultT = TypeVar("ResultT")
 Progress = Callable[[str], None]
@@ -39,6 +39,7 @@ class Traffic:
     distances: int = 0
     ids: int = 0
     rows: set[int] = field(default_factory=set)  # by key, since regrouped rows come from several sites
+    exposed: set[int] = field(default_factory=set)  # places of the rows that stayed, but can be worked out
 
     def record(self, reply: Reply, sent: int, received: int) -> None:
         disclosure = reply.disclosure()
@@ -49,9 +50,12 @@ class Traffic:
         self.ids += len(disclosure.identified)
         if isinstance(reply, Rows):
             self.rows.update(reply.candidates.keys.tolist())
+        self.exposed.difference_update(disclosure.rows)
+        if disclosure.exposed:
+            self.exposed |= set(disclosure.exposed) - {key % (1 << ROW_BITS) for key in self.rows}
 
     def as_dict(self) -> dict[str, int]:
-        return {**vars(self), "rows": len(self.rows)}
+        return {**vars(self), "rows": len(self.rows), "exposed": len(self.exposed)}
 
 
 class Job(ABC):

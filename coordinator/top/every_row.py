@@ -1,7 +1,8 @@
 """Coordinator half of the traditional methods: nested loop, index and cell. Each weighs a whole shortlist."""
 
 from coordinator.sites import Job
-from coordinator.top.candidates import Standings, weigh_candidates
+from coordinator.top.candidates import weigh_candidates
+from coordinator.top.standings import Standings
 from protocol.errors import SiteFailed
 from protocol.messages.top import NextRows, Shortlist
 
@@ -14,7 +15,7 @@ def every_row(job: Job, standings: Standings) -> bool:
     job.ask_all(Shortlist(definition=plan.definition, cell_radius=radius))
     batch = standings.largest_batch
     if plan.method == "nested-loop":
-        batch = min(batch, max(_NESTED_LOOP_CELLS // (total * standings.points.shape[1]), 16))
+        batch = min(batch, max(_NESTED_LOOP_CELLS // (total * len(standings.space.columns)), 16))
     count = max(batch // len(job.names), 1)
     waiting = list(job.names)
     while waiting:

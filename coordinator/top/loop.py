@@ -2,6 +2,7 @@
 
 `published` is the papers' loop. The default departs from it in three ways: a site also bounds its rows by
 its own rows; the best offers over all sites are fetched, in growing batches; and bounds are refined lazily.
+Over daemons all distances are coarse, and only the rows that lead at the end are weighed exactly.
 """
 
 import math
@@ -9,11 +10,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from anomaly_math.exposure.steps import rounded_up
 from anomaly_math.neighbours.ranking import best
 from anomaly_math.runtime.kernel import Ints
 from coordinator.sites import Job
-from coordinator.top.candidates import Standings, weigh_candidates
+from coordinator.top.candidates import weigh_candidates
+from coordinator.top.finalists import settle
+from coordinator.top.forecast import Forecasts
 from coordinator.top.plan import TopPlan
+from coordinator.top.standings import Standings
 from protocol.errors import SiteFailed
 from protocol.messages.top import Fetch, Offer, Offers, Rows, StartSearch
 
@@ -24,8 +29,10 @@ _FEWEST_TO_SHARE = 128
 
 def solving_set(job: Job, standings: Standings) -> bool:
     """Run rounds until no row is active. Returns False if the round limit came first."""
-    plan = standings.plan
-    job.ask_all(StartSearch(definition=plan.definition, own_rows=plan.takes_shortcuts, seed=plan.seed))
+    plan, coarse, forecasts = standings.plan, not job.one_owner, Forecasts(job, standings)
+    job.ask_all(
+        StartSearch(definition=plan.definition, own_rows=plan.takes_shortcuts, seed=plan.seed, coarse=coarse)
+    )
     candidates = None
     chosen: dict[str, Ints] = {}
     while True:
@@ -37,15 +44,19 @@ def solving_set(job: Job, standings: Standings) -> bool:
                 for name, count in counts.items()
             }
         )
-        chosen = _choose(offers, size, standings)
-        if not chosen:
-            return True
-        if len(standings.rounds) == plan.max_rounds:
-            return False
-        candidates = weigh_candidates(job, _fetch(job, chosen, offers), standings)
+        candidates, chosen = None, _choose(offers, size, standings)
+        if not chosen and any(len(each.keys) for each in offers.values()):
+            settle(job, standings)  # the exact lower bound may retire all that is on offer
+            continue
+        if not chosen or len(standings.rounds) == plan.max_rounds:
+            settle(job, standings)
+            return not chosen
+        forecasts.check()
+        candidates = weigh_candidates(job, _fetch(job, chosen, offers), standings, coarse)
         active = sum(max(each.active, len(each.keys)) for each in offers.values())
         standings.end_round(active, len(candidates.keys))
         if all(len(chosen.get(name, ())) == len(offers[name].keys) < counts[name] for name in job.names):
+            settle(job, standings)
             return True  # every active row was in this batch
 
 
@@ -85,9 +96,12 @@ def _fetch(job: Job, chosen: Mapping[str, Ints], offers: Mapping[str, Offers]) -
 
 
 def _choose(offers: Mapping[str, Offers], count: int, standings: Standings) -> dict[str, Ints]:
-    """The keys to fetch from each site."""
+    """The keys to fetch from each site. Rows that might tie with the n-th wait until that is settled."""
     keys = np.concatenate([each.keys for each in offers.values()])
     bounds = np.concatenate([each.bounds for each in offers.values()])
+    if standings.doubt >= 0:
+        clear = bounds > rounded_up(np.array([standings.doubt]))
+        keys, bounds = keys[clear], bounds[clear]
     keys = keys[best(bounds, keys, count, standings.plan.seed)]
     chosen = {name: each.keys[np.isin(each.keys, keys)] for name, each in offers.items()}
     chosen = {name: keys for name, keys in chosen.items() if len(keys)}

@@ -22,6 +22,7 @@ from protocol.messages.standing import Standing
 from site_node.daemon.publishing import publisher_of
 from site_node.daemon.session import Session
 from site_node.daemon.source import Source
+from site_node.privacy.exposure.past import SUFFIX
 from site_node.privacy.gate import Gate
 from site_node.privacy.ledger import Ledger, read_entries
 from site_node.privacy.noise import DELTA, rho_of
@@ -92,6 +93,7 @@ def preview_site(settings: SiteSettings, progress: Progress) -> Preview:
     ledger, source = Ledger(), Source()
     for entry in read_entries(settings.ledger):
         ledger.append(entry)
+    ledger.past.restore(settings.ledger.with_suffix(SUFFIX))
     snapshot, rows_sent = source.snapshot(settings), len(ledger.rows_sent)
     rows, (release, standing) = len(snapshot.table), publisher_of(settings, snapshot, ledger).stored()
     if is_example := not release.batches:

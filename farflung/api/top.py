@@ -3,16 +3,14 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Unpack
 
-import numpy as np
-
 from coordinator.columns.agreement import Agreement, agree
 from coordinator.columns.roles import Scale
 from coordinator.sites import Job, Progress, Sites, check_progress, silent
-from coordinator.top.candidates import Standings
 from coordinator.top.every_row import every_row
 from coordinator.top.explain import explain
 from coordinator.top.loop import solving_set as solving_set_loop
 from coordinator.top.plan import Method, TopPlan
+from coordinator.top.standings import Standings
 from farflung.api.checked import CheckedRows, checked_at, top_unchecked
 from farflung.api.sources import as_sites, table_options
 from farflung.api.table_arguments import TableArguments
@@ -134,8 +132,11 @@ def _run(job: Job, plan: TopPlan, search: SearchMethod, left_out: list[str], pro
         refusal = error
     if not finished:
         caveats.append(str(refusal or f"The search stopped after round {plan.max_rounds}, its limit."))
+    if standings.leaders.unsettled.any():
+        caveats.append("The weights are estimates, since exact ones would expose more rows.")
+    keys, points, weights = standings.answer()
     result = TopResult(
-        outliers=explain(job, standings),
+        outliers=explain(job, plan.definition, keys, weights),
         caveats=caveats,
         left_out=left_out,
         plan=plan,
@@ -143,8 +144,8 @@ def _run(job: Job, plan: TopPlan, search: SearchMethod, left_out: list[str], pro
         history=standings.rounds,
         traffic=dict(job.traffic),
         one_owner=job.one_owner,
-        points=standings.points,
-        candidate_points=np.concatenate([standings.points[:0], *(points for points, _ in standings.members)]),
+        points=points,
+        candidate_points=standings.members()[0],
         model=_model(standings, agreement) if plan.solving_set and finished else None,
     )
     if refusal:
@@ -158,8 +159,8 @@ def _model(standings: Standings, agreement: Agreement) -> "Model":
 
     plan = standings.plan
     # Scores above 1 are flagged, and the n-th row must be, so the level sits just under its weight.
-    level = standings.weights[-1] * (1 - 1e-12) if plan.threshold is None else plan.threshold
-    points, weights = (np.concatenate(parts) for parts in zip(*standings.members, strict=True))
+    level = standings.answer()[2][-1] * (1 - 1e-12) if plan.threshold is None else plan.threshold
+    points, weights = standings.members()
     stored = SolvingSet(
         space=agreement.space,
         definition=plan.definition,

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from anomaly_math.runtime.kernel import Floats
 from coordinator.columns.agreement import Agreement
 from coordinator.sites import Traffic
-from coordinator.top.candidates import Round
 from coordinator.top.explain import Outlier
 from coordinator.top.plan import TopPlan
+from coordinator.top.standings import Round
 from farflung.api.tabular import Tabular
 from site_node.output.filters import counted
 from site_node.output.worklist import list_records
@@ -45,8 +45,17 @@ class TopResult(Tabular):
         return len(self.history)
 
     @property
-    def rows_disclosed(self) -> int:
+    def rows_sent(self) -> int:
         return sum(len(each.rows) for each in self.traffic.values())
+
+    @property
+    def rows_exposed(self) -> int:
+        """Rows that were not sent, but that exact numbers single out. They count against the cap too."""
+        return sum(len(each.exposed) for each in self.traffic.values())
+
+    @property
+    def rows_disclosed(self) -> int:
+        return self.rows_sent + self.rows_exposed
 
     @property
     def bytes_sent(self) -> int:
@@ -83,6 +92,8 @@ class TopResult(Tabular):
             "checked": self.checked,
             "rounds": self.rounds,
             "rows_disclosed": self.rows_disclosed,
+            "rows_sent": self.rows_sent,
+            "rows_exposed": self.rows_exposed,
             "bytes_sent": self.bytes_sent,
             "outliers": [each.as_dict() for each in self.outliers],
             "rows": self.agreement.rows,

@@ -19,9 +19,12 @@ Outside that promise:
   `top`, if you permit it; what version 0.1 sent; the same rows published elsewhere or from a backup"""
 _CONTENTS = {
     "Description": "the row count and column summaries",
-    "Offers": "the places and bounds of the most isolated rows",
+    "Offers": "rough weights of the most isolated rows",
     "Rows": "rows as they are, without ids",
-    "Nearest": "distances from candidates to rows that stay",
+    "Nearest": "blurred distances from candidates to rows that stay",
+    "Nearer": "how many rows lie within some distances of the finalists",
+    "Sums": "sums of the finalists' distances, and exact ones to exposed rows",
+    "Outlook": "whether the cap has room for the search",
     "Explanations": "the final outliers' ids and reasons",
 }
 

@@ -108,5 +108,8 @@ def print_top(result: "TopResult") -> None:
     if result.exact:
         note("Exact: comparing every row with every other, in one table, would give this same list.")
     if not result.one_owner:
-        sent = f"{result.rows_disclosed:,} rows and {result.bytes_sent:,} bytes"
-        print(f"{sent} left the sites, in {result.rounds} round{'s' * (result.rounds != 1)}.")
+        print(
+            f"{result.rows_disclosed:,} rows left the sites: {result.rows_sent:,} sent, and "
+            f"{result.rows_exposed:,} exposed by exact figures. That took {result.bytes_sent:,} bytes "
+            f"in {result.rounds} round{'s' * (result.rounds != 1)}."
+        )

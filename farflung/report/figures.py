@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from anomaly_math.runtime.kernel import Floats
-from coordinator.top.candidates import Round
 from coordinator.top.explain import Outlier
+from coordinator.top.standings import Round
 from farflung.api.model import Model
 from farflung.api.score_result import ScoreResult
 from farflung.api.top_result import TopResult

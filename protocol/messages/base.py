@@ -1,7 +1,8 @@
 """What all messages share: frozen validated fields, arrays, and an account of what a reply discloses."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,7 @@ Matrix = Annotated[NDArray[np.float64], _array(np.float64, 2)]
 Matrices = Annotated[NDArray[np.float64], _array(np.float64, 3)]
 Integers = Annotated[NDArray[np.int64], _array(np.int64, 1)]
 Distances = Annotated[NDArray[np.float64], _array(np.float64, 1, distances=True)]  # may be infinite
+Radii = Annotated[NDArray[np.float64], _array(np.float64, 2, distances=True)]
 Count = Annotated[int, Field(ge=0, lt=1 << 62)]
 
 FEW = -1
@@ -60,6 +62,20 @@ class Reply(Message):
 class Done(Reply):
     def disclosure(self) -> Disclosure:
         return Disclosure()
+
+
+class Exposing(Reply):
+    """A reply whose exact numbers may give away rows that it does not hold. It says which."""
+
+    exposed: Integers | None = None  # places; those past the table's end are rows that it no longer holds
+
+    def exposing(self, places: Iterable[int]) -> Self:
+        found = np.array(sorted(places), np.int64)
+        return self.model_copy(update={"exposed": found if len(found) else None})
+
+    @property
+    def exposed_places(self) -> tuple[int, ...]:
+        return () if self.exposed is None else tuple(self.exposed.tolist())
 
 
 ReplyT = TypeVar("ReplyT", bound=Reply)

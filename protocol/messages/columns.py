@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from protocol.limits import MAX_COLUMNS, MAX_FEATURES, MAX_LEVELS, MAX_MAGNITUDE
-from protocol.messages.base import Count, CountOrFew, Disclosure, Done, Message, Reply, Request
+from protocol.messages.base import Count, CountOrFew, Disclosure, Done, Exposing, Message, Request
 from protocol.messages.standing import Standing
 
 Look = Literal["id", "counter", "date", "clock", "possible id"]
@@ -66,12 +66,13 @@ class ColumnSummary(Message):
     count: Count = 0
     mean: float = 0.0
     deviation: Annotated[float, Field(ge=0)] = 0.0
+    unit: Annotated[str, Field(max_length=200)] | None = None  # as the cells write it
     # Text. `unnamed` rows hold a value that `levels` leaves out.
     levels: dict[str, Count] = Field(default_factory=dict, max_length=MAX_LEVELS)
     unnamed: CountOrFew = 0
 
 
-class Description(Reply):
+class Description(Exposing):
     rows: CountOrFew
     columns: Annotated[tuple[ColumnSummary, ...], Field(max_length=MAX_COLUMNS)] = ()
     ignored: tuple[str, ...] = ()  # the names in `ignore` that this table has
@@ -83,7 +84,7 @@ class Description(Reply):
         counts = [self.rows]
         for column in self.columns:
             counts += [column.missing, column.unnamed, *column.levels.values()]
-        return Disclosure(counts=tuple(counts))
+        return Disclosure(counts=tuple(counts), exposed=self.exposed_places)
 
 
 class Describe(Request[Description]):

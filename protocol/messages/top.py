@@ -16,15 +16,18 @@ from protocol.messages.base import (
     Disclosure,
     Distances,
     Done,
+    Exposing,
     Integers,
     Matrix,
     Message,
+    Radii,
     Reply,
     Request,
 )
 from protocol.messages.columns import Reason
 
 ROW_BITS = 40
+SUM_BITS = 36  # of a sum of distances; a weight then has ten digits
 Weight = Literal["sum", "mean", "kth"]
 BatchSize = Annotated[int, Field(ge=1, le=MAX_BATCH_CELLS)]
 
@@ -67,10 +70,14 @@ class StartSearch(_NeedsConsent, Request[Done]):
     definition: Definition
     own_rows: bool  # whether a site bounds its rows by its own rows, or by candidates alone
     seed: Count
+    coarse: bool = False  # whether to keep rows secret, as a daemon always does
 
 
 class Offers(Reply):
-    """A site's best upper bounds, best first, and how many of its rows could still be outliers."""
+    """A site's best upper bounds, best first, and how many of its rows could still be outliers.
+
+    A site that keeps rows secret rounds the bounds up, and puts each offer's rank in place of its row.
+    """
 
     keys: Integers
     bounds: Distances
@@ -95,11 +102,12 @@ class Offer(_NeedsConsent, Request[Offers]):
             raise ValueError("offered the wrong number of rows")
 
 
-class Rows(Reply):
+class Rows(Exposing):
     candidates: Candidates
 
     def disclosure(self) -> Disclosure:
-        return Disclosure(rows=rows_of(self.candidates.keys), distances=len(self.candidates.keys))
+        keys = self.candidates.keys
+        return Disclosure(rows=rows_of(keys), exposed=self.exposed_places, distances=len(keys))
 
 
 class Fetch(_NeedsConsent, Request[Rows]):
@@ -109,35 +117,145 @@ class Fetch(_NeedsConsent, Request[Rows]):
     keys: Integers
 
     def check(self, reply: Rows) -> None:
-        if not np.array_equal(reply.candidates.keys, self.keys):
+        if not len(np.unique(reply.candidates.keys)) == len(reply.candidates.keys) == len(self.keys):
             raise ValueError("sent other rows than those asked for")
 
 
 class Nearest(Reply):
-    """For each candidate in turn, `counts[i]` ascending distances."""
+    """For each candidate in turn, `counts[i]` ascending distances.
+
+    Coarse ones come by the step: `sizes[j]` of them lie from `lows[j]` to `distances[j]`.
+    """
 
     counts: Integers
     distances: Distances
+    lows: Distances | None = None
+    sizes: Integers | None = None
 
     def disclosure(self) -> Disclosure:
-        return Disclosure(distances=len(self.distances))
+        return Disclosure(distances=int(self.counts.sum()))
+
+    def ends(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The low and the high end of each distance."""
+        if self.lows is None or self.sizes is None:
+            return self.distances, self.distances
+        return np.repeat(self.lows, self.sizes), np.repeat(self.distances, self.sizes)
 
 
 class Measure(_NeedsConsent, Request[Nearest]):
-    """Each candidate's distances to its k nearest other rows here, but only those under its reach."""
+    """Each candidate's distances to its k nearest other rows here, but only those under its reach.
+
+    Unless they are `coarse`, a daemon charges every row that it holds.
+    """
 
     reply_type = Nearest
     definition: Definition
     candidates: Candidates
     indexed: bool = True  # False compares every pair, as the nested loop does
+    coarse: bool = False
 
     def check(self, reply: Nearest) -> None:
-        counts = reply.counts
-        in_range = ((counts >= 0) & (counts <= self.definition.k)).all()
-        if not (
-            len(counts) == len(self.candidates.keys) and in_range and counts.sum() == len(reply.distances)
-        ):
+        k, sent = self.definition.k, len(reply.distances)
+        if reply.lows is not None and reply.sizes is not None:
+            if not (self.coarse and _are_counts(reply.sizes, sent, k) and len(reply.lows) == sent):
+                raise ValueError("sent the wrong number of steps")
+            if (reply.lows > reply.distances).any():
+                raise ValueError("sent a step that ends before it starts")
+            sent = reply.sizes.sum()
+        if not (_are_counts(reply.counts, len(self.candidates.keys), k) and reply.counts.sum() == sent):
             raise ValueError("sent the wrong number of distances")
+
+
+def _are_counts(counts: NDArray[np.int64], length: int, most: int = MAX_K) -> bool:
+    return len(counts) == length and bool(((counts >= 0) & (counts <= most)).all())
+
+
+class StartWeighing(_NeedsConsent, Request[Done]):
+    """Find the k nearest rows here of these finalists. The next two requests are about those."""
+
+    reply_type = Done
+    k: Annotated[int, Field(ge=1, le=MAX_K)]
+    candidates: Candidates
+
+
+class Nearer(Exposing):
+    """For each column of radii in turn, how many rows are nearer, and how many of those are still secret."""
+
+    counts: Integers
+    secret: Integers
+
+    def disclosure(self) -> Disclosure:
+        return Disclosure(exposed=self.exposed_places, distances=len(self.counts))
+
+
+class CountNearer(_NeedsConsent, Request[Nearer]):
+    reply_type = Nearer
+    radii: Radii  # three for each finalist
+
+    @model_validator(mode="after")
+    def _three_each(self) -> Self:
+        if self.radii.shape[1] != 3:
+            raise ValueError("each finalist needs three radii")
+        return self
+
+    def check(self, reply: Nearer) -> None:
+        if not (_are_counts(reply.counts, self.radii.size) and _are_counts(reply.secret, self.radii.size)):
+            raise ValueError("sent the wrong number of counts")
+
+
+class Sums(Exposing):
+    """For each finalist, a sum over `inside[i]` rows, and `counts[i]` exact distances to exposed rows."""
+
+    inside: Integers
+    sums: Distances
+    counts: Integers
+    distances: Distances
+
+    def disclosure(self) -> Disclosure:
+        return Disclosure(exposed=self.exposed_places, distances=len(self.sums) + len(self.distances))
+
+
+class SumNearer(_NeedsConsent, Request[Sums]):
+    """Add up the distances under each finalist's first radius, and list those from there to its second."""
+
+    reply_type = Sums
+    radii: Radii
+    with_sums: bool  # False only counts the nearer rows
+
+    @model_validator(mode="after")
+    def _two_each(self) -> Self:
+        if self.radii.shape[1] != 2:
+            raise ValueError("each finalist needs two radii")
+        return self
+
+    def check(self, reply: Sums) -> None:
+        count = len(self.radii)
+        fits = (
+            _are_counts(reply.inside, count) and _are_counts(reply.counts, count) and len(reply.sums) == count
+        )
+        if not (fits and reply.counts.sum() == len(reply.distances)):
+            raise ValueError("sent the wrong number of sums")
+
+
+class Outlook(Reply):
+    """Empty if the site's cap has room for every row that is active by the site's own rows."""
+
+    room: Count | None = None
+    active: CountOrFew = 0
+    overflows: bool = False  # even the rows that are likely to pass the lower bound do not fit
+    enough: Count = 0  # a cap that should do
+    threshold: Annotated[float, Field(ge=0, le=1e305)] | None = None  # a threshold that should do
+
+    def disclosure(self) -> Disclosure:
+        return Disclosure(counts=(self.active,), distances=int(self.threshold is not None))
+
+
+class Forecast(_NeedsConsent, Request[Outlook]):
+    reply_type = Outlook
+    definition: Definition
+    lower_bound: float
+    lower_key: Annotated[int, Field(ge=-1, lt=1 << 62)]
+    share: Annotated[float, Field(ge=0, le=1)]  # of all rows, that this site holds
 
 
 class Shortlist(_NeedsConsent, Request[Done]):

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from protocol.errors import InputError
 from site_node.output.durable import locked, sync, sync_folder
-from site_node.privacy.exposure.past import PastTotals
+from site_node.privacy.exposure.past import SUFFIX, PastTotals
 
 _HEADING = b'{"ledger":"farflung","version":1}\n'
 
@@ -151,7 +151,7 @@ class DiskLedger(Ledger):
 
     def __init__(self, path: Path, *, for_daemon: bool = True) -> None:
         super().__init__()
-        self._path, self.past = path, PastTotals(path.with_suffix(".totals"))
+        self._path, self.past = path, PastTotals(path.with_suffix(SUFFIX))
         self._end = 0  # of the last whole entry
         try:
             self._file = open(path, "ab", buffering=0)  # noqa: SIM115 (its lock lasts as long as the daemon)

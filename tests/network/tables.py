@@ -5,7 +5,17 @@ import numpy as np
 from tests import oracle
 
 N, K = 4, 5
-TOP_STEPS = ["Describe", "Adopt", "StartSearch", "Offer", "Fetch", "Measure", "Explain"]
+TOP_STEPS = [
+    "Describe",
+    "Adopt",
+    "StartSearch",
+    "Offer",
+    "Fetch",
+    "Measure",
+    "CountNearer",
+    "SumNearer",
+    "Explain",
+]
 FIT_STEPS = ["Describe", "Adopt", "BuildModel", "SumParts", "CountRealScores"]
 COLUMNS = ("systolic", "diastolic", "pulse")
 

@@ -1,13 +1,10 @@
 """The policy gate, the ledger and the table on offer, driven as the daemon drives them but with no socket."""
 
 import os
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from farflung.admin.setup import SiteTerms, plan_site
 from protocol.envelope import Envelope
@@ -21,7 +18,7 @@ from protocol.messages.score import ScoreRows
 from protocol.messages.top import Definition, Explain, Fetch, NextRows, Offer, Shortlist, StartSearch
 from site_node.daemon.session import REQUESTS, Session
 from site_node.daemon.source import Source
-from site_node.privacy.exposure.moments import exposed_rows
+from site_node.jobs.top import Search
 from site_node.privacy.gate import Account, Gate
 from site_node.privacy.ledger import DiskLedger, read_entries
 from site_node.settings import LiveSettings
@@ -52,7 +49,13 @@ class Site:
 
     def job(self):
         session = Session(self.gate, self.source, ANALYST.key, os.urandom(16))
-        return lambda request: opened(session.respond(Envelope().holding(request)), request)
+
+        def ask(request):
+            return opened(session.respond(Envelope().holding(request)), request)
+
+        # The coordinator is not told which row an offer stands for.
+        ask.offered = lambda: session._opened[1]._job.state(Search).offered.tolist()
+        return ask
 
     def describe(self, purpose="fit", **options):
         return self.job()(Describe(job=purpose, site=0, options=TableOptions(**options)))
@@ -67,8 +70,9 @@ class Site:
     def fetch(self, *rows, ask=None):
         ask = ask or self.adopted()
         ask(StartSearch(definition=DEFINITION, own_rows=True, seed=0))
-        ask(Offer(candidates=None, lower_bound=-1, lower_key=-1, count=1000))
-        return ask(Fetch(keys=np.array(rows)))
+        offers = ask(Offer(candidates=None, lower_bound=-1, lower_key=-1, count=1000))
+        tickets = [ask.offered().index(row) for row in rows] if hasattr(offers, "keys") else rows
+        return ask(Fetch(keys=np.array(tickets)))
 
 
 def sent(reply):
@@ -88,7 +92,7 @@ def test_a_job_cannot_borrow_the_requests_of_another(tmp_path):
     site = Site(tmp_path, allow_rows=5)
     assert site.fetch(0, ask=site.adopted("fit")).cause == "protocol"
     untamed = site.adopted("score")
-    assert untamed(BuildModel(settings=LocalSettings(), width=3, covariance=True)).cause == "protocol"
+    assert untamed(BuildModel(settings=LocalSettings(), width=3)).cause == "protocol"
     assert untamed(Describe(job="top", site=0, options=TableOptions())).cause == "protocol"
 
 
@@ -157,21 +161,6 @@ def test_blanking_the_other_cells_does_not_get_one_past_the_cap(tmp_path):
     site = Site(tmp_path, rows, allow_rows=1)
     assert site.describe("top").rows == 40
     assert site.describe("top", missing=("0", "1")).cause == "refused"
-
-
-@given(
-    st.lists(
-        st.tuples(st.sampled_from([0, 1, -3, 2.5, 9, None]), st.sampled_from([1, 2, 3, 4, 1500])), max_size=5
-    ),
-    st.integers(1, 5),
-)
-def test_exposed_rows_are_those_found_by_counting(runs, min_group):
-    cells = [cell for cell, length in runs for _ in range(length)]
-    filled = {row: cell for row, cell in enumerate(cells) if cell is not None}
-    common = [cell for cell, count in Counter(filled.values()).items() if count >= min_group]
-    few = [row for row, cell in filled.items() if cell not in common]
-    given_away = len(few) < min_group and len(common) <= 1
-    assert exposed_rows(np.array(cells, float)[:, None], min_group) == (tuple(few) if given_away else ())
 
 
 def test_a_row_is_known_by_its_content_wherever_it_moves(tmp_path):

@@ -31,6 +31,7 @@ from tests.network.tables import K, N, assert_exact
 
 JOBS = {
     "top": lambda sites: farflung.top(sites, N, K),
+    "threshold": lambda sites: farflung.top(sites, k=K, threshold=12.0),
     "published": lambda sites: farflung.top(sites, N, K, method="published", solving_set=True),
     "nested-loop": lambda sites: farflung.top(sites, N, K, method="nested-loop"),
     "fit": lambda sites: farflung.fit(sites, detectors=["kmeans"], groups=4, clusters=2),

@@ -43,6 +43,7 @@ def test_a_link_cut_at_each_step_changes_nothing(cluster, proxy, parts, to_site)
         assert_exact(farflung.top(sites, N, K), parts)
         return [(entry.request, entry.rows, entry.distances) for entry in cluster.ledger("south")[before:]]
 
+    entries_of(cluster.connect())  # rows that have left need no counts
     undisturbed = entries_of(cluster.connect())
     sites = cluster.connect()
     for step in TOP_STEPS:

@@ -51,10 +51,10 @@ def test_daemons_show_what_left_and_who_was_left_out(read, tmp_path):
         top = farflung.top(sites, n=3, k=5)
         model = farflung.fit(sites, detectors="kmeans")
         scored = farflung.score(model, sites)
-    for result, whole_rows, ids in ((top, top.rows_disclosed, 3), (model, 0, 0), (scored, 0, 0)):
+    for result, whole_rows, ids in ((top, top.rows_sent, 3), (model, 0, 0), (scored, 0, 0)):
         text = read(result)
         assert text.index("went on without site south") < text.index("Sites")
-        assert f"Received north {whole_rows} {ids} " in text
+        assert f"Received north {whole_rows} {len(result.traffic['north'].exposed)} {ids} " in text
         assert ONE_OWNER not in text
     assert "This result is not exact." in read(top)
     assert scored.counts["north"].worklist in read(scored)

@@ -152,7 +152,7 @@ def test_identical_rows_are_not_all_sent(pool):
     assert [(each.site, each.row, each.weight) for each in result.outliers] == [
         ("s0", row, 0) for row in range(10)
     ]
-    assert result.rows_disclosed == 10
+    assert result.rows_sent == 10
 
 
 def test_few_rows_leave_when_there_are_real_outliers():
@@ -161,8 +161,8 @@ def test_few_rows_leave_when_there_are_real_outliers():
         farflung.top(embedded(np.split(rows, 6), pool=False), method=method)
         for method in ("solving-set", "published")
     )
-    assert default.outliers == published.outliers
-    assert default.rows_disclosed <= 40 < published.rows_disclosed
+    assert [each.row for each in default.outliers] == [each.row for each in published.outliers]
+    assert default.rows_sent <= 40 < published.rows_sent
 
 
 def test_a_round_limit_marks_the_answer_inexact():

@@ -17,7 +17,7 @@ from site_node.scoring.features import coded_rows
 
 
 def explain(request: Explain, site: SpreadTable, space: FeatureSpace, min_group: int) -> Explanations:
-    count = max(request.definition.k, min_group) + 1  # a row finds itself too
+    count = site_half.similar_rows(request.definition.k, min_group) + 1  # a row finds itself too
     size = max(MAX_BATCH_CELLS // (count * len(site.columns.names)), 1)
 
     def batch(rows: tuple[int, ...]) -> Iterator[Explanation]:

@@ -15,7 +15,7 @@ from anomaly_math.neighbours.lists import merge_lists, new_lists, tighten_by_all
 from anomaly_math.neighbours.ranking import Cutoff, best
 from anomaly_math.runtime.kernel import Floats, Ints
 from coordinator.sites import Job
-from coordinator.top.candidates import Standings
+from coordinator.top.standings import Standings
 from farflung.backends.spark.regions import KeyedPoints, RegionJob
 from protocol.errors import InputError
 from protocol.limits import MAX_BATCH_CELLS, MAX_N

@@ -1,25 +1,50 @@
-"""Remembers which rows each exact total rested on, since two totals can be subtracted.
+"""Remembers which rows each exact total rested on, since totals can be combined.
 
-It is a SQLite file beside the ledger. Like the ledger, it knows rows by keyed hash, and holds no cell.
+It is a SQLite file beside the ledger. Like the ledger, it knows rows by keyed hash.
 """
 
 import json
 import sqlite3
 import threading
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+
+from anomaly_math.runtime.kernel import Ints
 from protocol.errors import SiteFailed
 from site_node.settings import log
 
+SUFFIX = ".totals"
+
 _VERSION = 1
 _TABLES = f"""
-    CREATE TABLE IF NOT EXISTS tables (digest TEXT PRIMARY KEY, added TEXT, gone TEXT);
-    CREATE TABLE IF NOT EXISTS sums (rows TEXT PRIMARY KEY);
+    CREATE TABLE IF NOT EXISTS sketches (subject TEXT, digest BLOB, sketch BLOB, UNIQUE (subject, digest));
+    CREATE TABLE IF NOT EXISTS sums (id INTEGER PRIMARY KEY, told REAL, derived INTEGER, terms TEXT);
+    CREATE TABLE IF NOT EXISTS members (row TEXT, sum INTEGER, derived INTEGER);
+    CREATE INDEX IF NOT EXISTS by_row ON members (row);
     PRAGMA user_version = {_VERSION};
 """
+_AMONG = "row IN (SELECT value FROM json_each(?))"
+
+
+class Term(NamedTuple):
+    """One row's part in a sum, as far as the coordinator knew it before."""
+
+    distance: float
+    width: float  # of the interval that it was known to lie in
+    bits: float  # that it takes to say which of the distances possible there it is
+
+
+class Sum(NamedTuple):
+    terms: dict[str, Term]  # by row
+    told: float  # bits that the sum adds to what was known
+    derived: bool = False  # it follows from other totals, and so tells nothing more of a row than they do
 
 
 class PastTotals:
@@ -39,29 +64,47 @@ class PastTotals:
             log.error("cannot use %s: %s", self._path, error)
             raise SiteFailed("it cannot keep its record of exact totals, so it sends nothing") from None
 
-    def has_table(self, digest: str) -> bool:
-        return bool(self._database.execute("SELECT 1 FROM tables WHERE digest = ?", [digest]).fetchone())
+    def restore(self, path: Path) -> None:
+        """Start from what a site has on disk, as a preview must."""
+        if path.exists():
+            with self.transaction(), closing(sqlite3.connect(path)) as stored:
+                stored.backup(self._database)
 
-    def tables(self) -> Iterator[tuple[list[str], list[str]]]:
-        """Each table whose moments left, oldest first, as the rows added and gone since the one before."""
-        for added, gone in self._database.execute("SELECT added, gone FROM tables ORDER BY rowid"):
-            yield added.split(), gone.split()
+    def differences(self, subject: str, sketch: Ints) -> Iterator[Ints]:
+        """Stores the sketch, and subtracts each other one of this subject from it."""
+        plain = sketch.astype("<i8").tobytes()
+        key = [subject, sha256(plain).digest()]
+        self._database.execute(
+            "INSERT OR IGNORE INTO sketches VALUES (?, ?, ?)", [*key, zlib.compress(plain, 1)]
+        )
+        others = self._database.execute("SELECT sketch FROM sketches WHERE subject = ? AND digest != ?", key)
+        return (
+            sketch - np.frombuffer(zlib.decompress(each), "<i8").reshape(sketch.shape) for (each,) in others
+        )
 
-    def add_table(self, digest: str, added: Iterable[str], gone: Iterable[str]) -> None:
-        values = [digest, " ".join(added), " ".join(gone)]
-        self._database.execute("INSERT INTO tables VALUES (?, ?, ?)", values)
+    def add(self, total: Sum) -> None:
+        values = [total.told, total.derived, json.dumps(total.terms)]
+        number = self._database.execute("INSERT INTO sums VALUES (NULL, ?, ?, ?)", values).lastrowid
+        members = ([row, number, total.derived] for row in total.terms)
+        self._database.executemany("INSERT INTO members VALUES (?, ?, ?)", members)
 
-    def sums(self) -> list[dict[str, float]]:
-        return [json.loads(rows) for (rows,) in self._database.execute("SELECT rows FROM sums")]
+    def sums_over(self, rows: Iterable[str]) -> list[Sum]:
+        """Those that rest on any of these rows."""
+        query = f"SELECT terms, told, derived FROM sums WHERE id IN (SELECT sum FROM members WHERE {_AMONG})"
+        return [
+            Sum({row: Term(*term) for row, term in json.loads(terms).items()}, told, bool(derived))
+            for terms, told, derived in self._database.execute(query, [json.dumps(list(rows))])
+        ]
 
-    def add_sums(self, sums: Iterable[dict[str, float]]) -> None:
-        values = ([json.dumps(each, sort_keys=True)] for each in sums)
-        self._database.executemany("INSERT OR IGNORE INTO sums VALUES (?)", values)
+    def uses(self, rows: Iterable[str]) -> dict[str, int]:
+        """In how many sums that left each row stands."""
+        query = f"SELECT row, count(*) FROM members WHERE NOT derived AND {_AMONG} GROUP BY row"
+        return dict(self._database.execute(query, [json.dumps(list(rows))]))
 
     @cached_property
     def _database(self) -> sqlite3.Connection:
         database = sqlite3.connect(self._path or ":memory:", check_same_thread=False)
         if database.execute("PRAGMA user_version").fetchone()[0] > _VERSION:
             raise sqlite3.DatabaseError("a later version of farflung wrote it")
-        database.executescript(_TABLES)
+        database.executescript(f"BEGIN; {_TABLES} COMMIT;")
         return database

@@ -1,0 +1,1 @@
+"""The arithmetic behind what `top` may tell of rows that stay at their site."""
