@@ -22,6 +22,7 @@ from protocol.listing import some_of
 from protocol.messages.base import FEW
 from protocol.messages.columns import TableOptions, column_and_token, match_key
 from protocol.messages.model import FederatedModel, SolvingSet
+from site_node.output.filters import percent
 from site_node.scoring.scorer import Scorer
 from site_node.tables.read import read_chunks, site_name
 from site_node.tables.table import Table
@@ -158,7 +159,7 @@ class Model(Tabular):
             return ""
         low, high = self.alert_range
         if high <= 1.5 * low:
-            return f"{subject} flags about {self.alert_rate:.2%} of {training_rows}."
+            return f"{subject} flags {percent(self.alert_rate or 0, rough=True)} of {training_rows}."
         aim = f", aiming at {self.plan.alert_rate:.2%}" if self.plan and self.plan.alert_rate else ""
         return f"{subject} flags from {low:.2%} to {high:.2%} of {training_rows}{aim}."
 

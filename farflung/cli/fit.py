@@ -125,14 +125,17 @@ def rounded(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def print_model(model: "Model") -> None:
+    from site_node.output.filters import percent
+
     records = [rounded(record) for record in model.records()]
     for record, site in zip(records, model.sites, strict=True):
         if site.alert_rate is not None:
-            record["alert_rate"] = f"{'~' * site.few_alerts}{site.alert_rate:.2%}"
+            record["alert_rate"] = percent(site.alert_rate, rough=True)
     print(model.caption())
     print_table(records)
-    if any(site.few_alerts for site in model.sites):
-        print("~ is estimated: a private site adds noise to its counts.")
+    if any(site.alert_rate is not None for site in model.sites):
+        noise = ", and a private site adds noise" * any(site.few_alerts for site in model.sites)
+        print(f"Alert rates are estimated from a sample of each site's rows{noise}.")
     if model.least_alike:
         print(model.least_alike)
     if not model.one_owner:

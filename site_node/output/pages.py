@@ -22,7 +22,6 @@ def environment(package: str, **names: Any) -> Environment:
         loader=ChoiceLoader([PackageLoader(package), PackageLoader("site_node.output")]),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     pages.filters.update(FILTERS, csv_line=csv_line)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 import farflung
-from tests.report.tables import ID, LABEL, labelled, site_tables
+from tests.report.tables import ID, LABEL, PLANTED, labelled, site_tables
 
 QUIET = [
     "--disable-gpu",
@@ -23,7 +23,8 @@ QUIET = [
 def results():
     """One result of each job, on tables whose every name holds markup."""
     tables = site_tables()
-    model = farflung.fit(tables, id=ID, detectors="kmeans", alert_rate=0.05)
+    training = {site: table.drop(PLANTED) for site, table in tables.items()}  # so the rare value is new
+    model = farflung.fit(training, id=ID, detectors="kmeans", alert_rate=0.05)
     return {
         "top": farflung.top(tables, n=12, k=5, id=ID, method="published"),
         "fit": model,

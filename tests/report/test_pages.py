@@ -30,10 +30,11 @@ def test_embedded_results_say_that_one_owner_held_the_rows(read, results):
         assert ONE_OWNER in read(result)
 
 
-def test_an_alert_rate_that_the_sites_cannot_tell_is_given_as_a_range(read):
-    model = farflung.fit(normal(100, 3))
-    assert "It flags from 0.00% to 9.00% of them" in read(model)
-    assert "flags from 0.00% to 9.00% of its training rows" in read(farflung.score(model, normal(100, 3)))
+def test_a_sampled_alert_rate_is_not_shown_as_exact(read):
+    model = farflung.fit(normal(2_000, 3))
+    assert re.search(r"It flags about [\d.]{1,4}% of them", read(model))
+    assert re.search(r"2,000 about [\d.]{1,4}% .* estimated from a sample", read(model))
+    assert re.search(r"flags about [\d.]{1,4}% of its training", read(farflung.score(model, normal(100, 3))))
 
 
 def test_a_search_cut_short_says_so_first(read):
