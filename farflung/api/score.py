@@ -51,7 +51,7 @@ def score(
         counts = score_at_sites(job, model.stored, model.reading_options(asked), run)
         return ScoreResult(counts, [], model, list(sites.left_out), dict(job.traffic), one_owner=False)
 
-    with as_sites(sources, spark=spark, table=table) as sites:
+    with as_sites(sources, spark=spark, table=table, output=output) as sites:
         progress("scoring at the sites")
         done = checked_at(sites, checked, options.id or model.options.id)
         stored = _forgetting(model.stored, named_by_place(sources, table))

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from coordinator.sites import Sites
 from farflung.api.table_arguments import ReadingArguments, Several, TableArguments
 from farflung.backends.embedded import EmbeddedSites
+from farflung.backends.owned import Output
 from farflung.backends.spark import is_frame
 from protocol.errors import InputError
 from protocol.limits import DEFAULT_MIN_GROUP
@@ -40,8 +41,12 @@ def as_sites(
     min_group: int = DEFAULT_MIN_GROUP,
     spark: str | None = None,
     table: TableArguments | None = None,
+    output: Output = None,
 ) -> Iterator[Sites]:
-    """`sources` is one table, a list of tables, a dict of them by site name, or connected sites."""
+    """`sources` is one table, a list of tables, a dict of them by site name, or connected sites.
+
+    Spark checks the folder `output` before it asks a cluster for executors.
+    """
     table = table or {}
     if isinstance(sources, Sites):
         if given := [name.replace("_", "-") for name in _OF_SOURCES if table.get(name) is not None]:
@@ -57,7 +62,7 @@ def as_sites(
     if spark or any(map(is_frame, named.values())):
         from farflung.backends.spark.sites import spark_sites
 
-        with spark_sites(named, spark, min_group, site, options) as sites:
+        with spark_sites(named, spark, min_group, site, options, output) as sites:
             yield sites
         return
     if site is not None:

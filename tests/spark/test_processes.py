@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 
@@ -47,6 +48,15 @@ def test_without_java_it_says_what_to_install(command, tmp_path, monkeypatch):
 def test_a_forgotten_master_is_named(command):
     require_spark()
     assert "not 'a.csv'" in command("top", "--spark", "a.csv", "b.csv", code=2).stderr
+
+
+def test_a_master_that_is_down_is_named_before_spark_starts(command):
+    require_spark()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = "{}:{}".format(*closed.getsockname())
+        said = command("top", "--spark", f"spark://{address}", "t.csv", code=3).stderr
+    assert f"Cannot reach Spark's master ({address}: Connection refused)" in said
 
 
 def test_without_pyspark_it_says_what_to_install():

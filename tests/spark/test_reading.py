@@ -147,6 +147,23 @@ def test_a_data_frame_brings_its_session(session):
 
 
 @slow
+@pytest.mark.parametrize("zone", ["Z", "GMT+8"])
+def test_time_zones_that_only_java_knows(session, tmp_path, splits, zone):
+    """As the session's zone, and as a large Parquet file's."""
+    table = pa.table(records())
+    instants = pa.array(np.arange(ROWS) * 3_600_000_000, pa.timestamp("us", zone))
+    parquet.write_table(table.append_column("seen", instants), path := tmp_path / "t.parquet")
+    session.conf.set("spark.sql.session.timeZone", zone)
+    try:
+        sources = [path, session.read.parquet(str(path))]
+        found = [farflung.top({"site": each}, spark=MASTER, id="seen").outliers for each in sources]
+    finally:
+        session.conf.unset("spark.sql.session.timeZone")
+    assert found == [farflung.top({"site": path}, id="seen").outliers] * 2
+    assert [each.row for each in found[0]] == [each.row for each in farflung.top(table).outliers]
+
+
+@slow
 def test_a_split_table_is_described_as_the_whole(tmp_path, splits):
     """The counter is one only over all splits, and the town's spellings are counted together."""
     (path := tmp_path / "t.csv").write_text("".join(lines()))
@@ -231,7 +248,10 @@ def test_a_site_too_large_for_a_task_is_sampled(monkeypatch):
     ]
 
 
-def test_scores_never_overwrite_a_folder(tmp_path):
+@pytest.mark.parametrize(("folder", "message"), [("", "exists"), ("file/scores", "Cannot write .*scores")])
+def test_scores_need_a_new_folder_that_can_be_made(tmp_path, folder, message):
+    (tmp_path / "file").touch()
     rows = np.random.default_rng(0).normal(size=(50, 2))
-    with pytest.raises(farflung.InputError, match="exists"):
-        farflung.score(farflung.top(rows, 2, 3, solving_set=True).model, rows, output=tmp_path, spark=MASTER)
+    model = farflung.top(rows, 2, 3, solving_set=True).model
+    with pytest.raises(farflung.InputError, match=message):
+        farflung.score(model, rows, output=tmp_path / folder, spark=MASTER)

@@ -116,7 +116,7 @@ def stretches(session: Any, source: Any, reader: Reader) -> Any:
         )
     if not isinstance(source, str | os.PathLike):
         return context.parallelize([source], 1).flatMap(reader.in_memory)
-    files = Files(context)
+    files = Files.of(context)
     whole, parquet, rdds = [], [], []
     sizes = files.sizes(os.fsdecode(source))
     for uri, size in sizes.items():

@@ -12,16 +12,16 @@ from coordinator.sites import Job, Progress, ResultT
 from farflung.backends.owned import Chunks, Output, OwnedSites
 from farflung.backends.spark.describe import describe
 from farflung.backends.spark.explain import explain
-from farflung.backends.spark.files import Files
+from farflung.backends.spark.failures import plain_failures
 from farflung.backends.spark.fit import FitSite
 from farflung.backends.spark.parts import Part
 from farflung.backends.spark.reading import Reader
 from farflung.backends.spark.regions import KeyedPoints, RegionJob, SparkJob
-from farflung.backends.spark.session import open_session, plain_failures
+from farflung.backends.spark.session import open_session
 from farflung.backends.spark.site_tasks import persisted
 from farflung.backends.spark.split import SplitReading, SpreadSite, SpreadSplit
 from farflung.backends.spark.spread_table import SpreadTable, spread
-from protocol.errors import FarflungError, InputError
+from protocol.errors import FarflungError
 from protocol.messages.base import Done, ReplyT, Request
 from protocol.messages.columns import Adopt, Describe, FeatureSpace, TableOptions
 from protocol.messages.top import ROW_BITS, Explain
@@ -37,10 +37,15 @@ _SITES_AT_ONCE = 16
 
 @contextmanager
 def spark_sites(
-    named: Mapping[str, Any], master: str | None, min_group: int, site: str | None, options: TableOptions
+    named: Mapping[str, Any],
+    master: str | None,
+    min_group: int,
+    site: str | None,
+    options: TableOptions,
+    output: Output,
 ) -> Iterator["SparkSites"]:
     """A source is a file, folder or glob at any URI that Spark reads, a DataFrame, or a table in memory."""
-    with open_session(master, named.values()) as session:
+    with open_session(master, named.values(), output) as session:
         if site is not None:
             (source,) = named.values()
             with plain_failures():
@@ -68,10 +73,6 @@ class SparkSites(OwnedSites):
         """The executors score and write. `output` is a new folder, and each part in it has the header."""
         context, folder = self.session.sparkContext, output and os.path.expanduser(output)
         with self.job() as job:
-            if folder and Files(context).exists(folder):
-                raise InputError(
-                    f"{folder} exists. Spark writes scores to a new folder: remove it, or name another."
-                )
             narrowed = partial(_narrowed, chunks, scoring.model.space)
             scored = context.union(
                 job.each(
