@@ -8,7 +8,7 @@ from protocol.codec import encode
 from protocol.errors import ProtocolError
 from protocol.messages.base import Message
 
-VERSION = 1
+VERSION = 2
 FRAME_BYTES = 1 << 16  # heartbeats drop a link on which one frame takes longer than their timeout
 MAX_BODY_BYTES = 1 << 27
 

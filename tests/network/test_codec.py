@@ -86,11 +86,11 @@ def test_a_small_message_cannot_take_much_memory(bomb):
 def test_an_envelope_is_laid_out_as_the_specification_says():
     body = bytes(FRAME_BYTES + 1)
     frames = Envelope(b"j" * 16, 258, "Fetch", body).to_frames()
-    assert frames == [b"farflung\x01\x00" + b"j" * 16 + b"\x02\x01\x00\x00Fetch", bytes(65_536), b"\x00"]
+    assert frames == [b"farflung\x02\x00" + b"j" * 16 + b"\x02\x01\x00\x00Fetch", bytes(65_536), b"\x00"]
     assert Envelope.from_frames(frames) == Envelope(b"j" * 16, 258, "Fetch", body)
     assert Envelope.from_frames(frames).size == sum(map(len, frames))
-    with pytest.raises(OtherVersion, match="version 2"):
-        Envelope.from_frames([b"farflung\x02\x00"])
+    with pytest.raises(OtherVersion, match="version 1"):
+        Envelope.from_frames([b"farflung\x01\x00"])
 
 
 def test_the_specification_lists_every_message_with_its_fields():

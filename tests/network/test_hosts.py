@@ -112,6 +112,7 @@ def test_a_worklist_folder_that_cannot_be_written_is_not_ready(running, harm):
         folder.mkdir()
         inside.run("mount", "-t", "tmpfs", "-o", "ro", "disk", folder)
     try:
+        assert "its folder for worklists" in states(inside, cluster, code=3)["south"]
         assert "its folder for worklists" in inside.farflung("site", "check", folder.parent, code=3).stderr
     finally:
         if harm == "read-only":
@@ -145,6 +146,6 @@ def test_a_site_that_dials_out_is_back_soon_after_packets_were_dropped(tmp_path)
     with namespace(tmp_path) as inside:
         inside.drop_packets()
         cluster, _ = dialling_site(inside, tmp_path, "10.77.0.1:7600")
-        time.sleep(38)  # TCP has now tried for the last time in its first minute
+        time.sleep(45)  # TCP itself would not try again until after a minute
         inside.run("ip", "address", "add", "10.77.0.1/32", "dev", "lo")
         assert states(inside, cluster, "--wait", 6) == {"east": "ready"}

@@ -52,10 +52,15 @@ def test_a_tunnel_with_nothing_behind_it_is_not_a_wrong_key(cluster, redirect):
             farflung.top(cluster.connect(without=["north"]))
 
 
-def test_another_protocol_version_is_named_at_both_ends(cluster, redirect):
+@pytest.mark.parametrize(
+    ("version", "header"),
+    [(1, b"farflung\x01\x00" + bytes(20) + b"Status"), (3, b"farflung\x03\x00new")],
+    ids=["release 0.1.0", "a later one"],
+)
+def test_another_protocol_version_is_named_at_both_ends(cluster, redirect, version, header):
     with bare_coordinator(cluster) as bare:
-        assert "protocol version 2" in opened(bare.exchange([b"farflung\x02\x00new"])).text
-    with FalseSite(lambda letter: [b"farflung\x02\x00new"]) as site:
+        assert f"protocol version {version}" in opened(bare.exchange([header])).text
+    with FalseSite(lambda letter: [header]) as site:
         redirect(**site.card)
         with pytest.raises(SiteFailed, match="site south: other protocol version"):
             farflung.top(cluster.connect())
