@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint bench lock
+.PHONY: demo test test-slow test-hadoop lint bench lock
 
 demo: .venv/has-base
 	$(BIN)/farflung demo
@@ -13,6 +13,17 @@ test: .venv/has-dev
 
 test-slow: .venv/has-dev
 	$(BIN)/pytest -m slow
+
+# Needs Linux, Java and Maven. `env` is what docs/spark.md ships to the executors.
+test-hadoop: .venv/has-dev .venv/has-spark .venv/hadoop/jars
+	$(PYTHON) -m venv .venv/hadoop/env
+	.venv/hadoop/env/bin/pip install --quiet --constraint requirements.lock .
+	tests/hadoop/isolated $(BIN)/pytest tests/hadoop/test_*.py
+
+.venv/hadoop/jars: tests/hadoop/pom.xml | $(BIN)/pip
+	rm -rf $@ $@.part
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$@.part"
+	mv $@.part $@
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

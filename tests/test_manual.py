@@ -41,7 +41,7 @@ def with_free_ports(script):
         )
 
 
-def run_in_shell(script, folder):
+def run_in_shell(script, folder, patience=250):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     with open(folder / "output", "w+") as output:
         shell = subprocess.Popen(
@@ -53,7 +53,7 @@ def run_in_shell(script, folder):
             start_new_session=True,
         )
         try:
-            code = shell.wait(250)
+            code = shell.wait(patience)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(shell.pid, signal.SIGKILL)
