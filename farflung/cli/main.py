@@ -42,6 +42,7 @@ def main(
     Example: farflung top north.csv south.csv
     """
     warnings.simplefilter("ignore", Advice)
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # no job gives it any
 
 
 def run() -> None:

@@ -47,7 +47,7 @@ def test_a_flipped_bit_in_parquet(tmp_path):
     content = bytearray(path.read_bytes())
     content[content.index(values[50:52].tobytes()) + 6] ^= 1
     path.write_bytes(content)
-    with pytest.raises(farflung.FarflungError, match="checksum"):
+    with pytest.raises(farflung.FarflungError, match=r"t\.parquet: .*checksum"):
         on_executors(path)
 
 

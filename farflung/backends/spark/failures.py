@@ -25,7 +25,8 @@ def plain_failures(opening: str = "Spark failed") -> Iterator[None]:
     except AnalysisException as error:
         raise InputError(f"Spark cannot read the table: {_cause(error)}") from error
     except (Py4JError, PySparkException) as error:
-        raise SiteFailed(f"{opening}: {_cause(error)}") from error
+        file = re.search(r"while reading file (\S+?)\.?\s", str(error))
+        raise SiteFailed(f"{opening}{f' on {file[1]}' if file else ''}: {_cause(error)}") from error
 
 
 @contextmanager
