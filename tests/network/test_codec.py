@@ -1,3 +1,4 @@
+import re
 import struct
 import tracemalloc
 from pathlib import Path
@@ -9,10 +10,10 @@ import pytest
 from protocol.codec import decode, encode
 from protocol.envelope import FRAME_BYTES, Envelope, OtherVersion
 from protocol.errors import ProtocolError
-from protocol.messages import columns, fit, model, score, status, top
-from protocol.messages.base import Message
 from protocol.messages.columns import Reason
+from protocol.messages.status import Status
 from protocol.messages.top import Candidates, Explanation, Explanations, Fetch, Offer, Rows
+from site_node.daemon.session import REQUESTS
 
 
 def array(code, shape, data=b""):
@@ -93,10 +94,7 @@ def test_an_envelope_is_laid_out_as_the_specification_says():
         Envelope.from_frames([b"farflung\x01\x00"])
 
 
-def test_the_specification_lists_every_message_with_its_fields():
-    lines = (Path(__file__).parents[2] / "docs/protocol.md").read_text().splitlines()
-    for module in (columns, fit, model, score, status, top):
-        for name, kind in vars(module).items():
-            if isinstance(kind, type) and issubclass(kind, Message) and kind.__module__ == module.__name__:
-                words = [f"`{word}`" for word in (name, *kind.model_fields)]
-                assert "[" in name or any(all(word in line for word in words) for line in lines), words
+def test_the_specification_lists_exactly_the_requests_that_a_site_answers():
+    text = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
+    answered = {(name, kind.reply_type.__name__) for name, kind in (REQUESTS | {"Status": Status}).items()}
+    assert set(re.findall(r"`(\w+)` → `(\w+)`", text)) == answered
