@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from coordinator.columns.roles import ColumnRole, Scale, decide_roles
+from coordinator.compare.gross import gross_remarks
 from coordinator.sites import Job
 from protocol.errors import Advice, InputError
 from protocol.limits import MAX_FEATURES
@@ -32,6 +33,7 @@ class Agreement:
     notes: list[str]  # what the user should check
     empty: list[str] = field(default_factory=list)  # "pulse at west", for a column with no value there
     published: dict[str, Standing] = field(default_factory=dict)  # of the private sites
+    faults: list[str] = field(default_factory=list)  # a site's wrong unit, and the like
 
     @property
     def id(self) -> str | None:
@@ -42,7 +44,7 @@ class Agreement:
         """What a reader of the result must not miss: columns left out unasked, and the notes."""
         labels = [f"{role.name} ({role.note})" for role in self.roles if role.role == "label"]
         left_out = [f"Not measured: {some_of(labels)}."] if labels else []
-        return left_out + self.notes
+        return left_out + self.notes + self.faults
 
     def missing_cells(self) -> str:
         """One line, however wide the table."""
@@ -70,7 +72,8 @@ def agree(job: Job, purpose: Literal["top", "fit"], options: TableOptions, scale
     ]
     rows = {name: each.rows for name, each in descriptions.items()}
     notes = [role.advice for role in roles if role.advice]
-    for advice in notes:
+    faults = gross_remarks([summaries[match_key(column.name)] for column in space.columns])
+    for advice in notes + faults:
         warnings.warn(advice, Advice, stacklevel=1)
     if purpose == "top":  # a model has notes of its own on absent sites
         notes += [f"Site {name} has no rows." for name, count in rows.items() if not count]
@@ -78,7 +81,7 @@ def agree(job: Job, purpose: Literal["top", "fit"], options: TableOptions, scale
     gaps = ((site, each) for site, each in columns if each.kind == "empty" and each.note in ("", TOO_FEW))
     empty = [f"{column.name} at {site}" for site, column in gaps]
     published = {name: each.standing for name, each in descriptions.items() if each.standing}
-    return Agreement(space, rows, roles, notes + _publication_notes(published), empty, published)
+    return Agreement(space, rows, roles, notes + _publication_notes(published), empty, published, faults)
 
 
 def _publication_notes(published: dict[str, Standing]) -> list[str]:

@@ -9,11 +9,11 @@ import numpy as np
 from anomaly_math.runtime.kernel import Floats
 from coordinator.compare.contrasts import Contrast
 from coordinator.compare.estimate import Estimate
-from coordinator.compare.figures import SD_PER_SPREAD, Figures
+from coordinator.compare.figures import Figures
 from coordinator.compare.finding import Finding, Kind, Picture
 from coordinator.compare.measures import UNKNOWNS
 from coordinator.compare.pictures import level_picture, share_picture
-from coordinator.compare.units import Shape, other_unit
+from coordinator.compare.units import SD_PER_SPREAD, Shape, other_unit
 from coordinator.compare.wording import Voice, about, percent, quoted
 from protocol.listing import some_of
 from protocol.messages.profile import BUCKETS, CODES, tally_of

@@ -12,10 +12,10 @@ from coordinator.compare.estimate import Estimate, Mask, median
 from coordinator.compare.layout import Column, is_empty
 from coordinator.compare.relations import relations
 from coordinator.compare.sums import Numbers, Rows, Sums
+from coordinator.compare.units import SD_PER_SPREAD
 from protocol.messages.columns import match_key
 from protocol.messages.profile import CODES, FORMS, TALLIES
 
-SD_PER_SPREAD = 1.25  # for a Gaussian
 _SMALL_CODES = np.flatnonzero(np.abs(CODES) < 10)
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from anomaly_math.runtime.kernel import Floats, Ints
 from coordinator.compare.estimate import Estimate, Mask, median
-from coordinator.compare.figures import SD_PER_SPREAD, Figures, Shares
+from coordinator.compare.figures import Figures, Shares
 from coordinator.compare.standing import Standing, against_none, among_all, stand_out
+from coordinator.compare.units import SD_PER_SPREAD
 from protocol.messages.profile import CODES, TALLIES
 
 Name = Literal["level", "spread", "missing", "shares", "filler", "rounding", "relation", "swap"]

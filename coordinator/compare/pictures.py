@@ -3,8 +3,9 @@
 import numpy as np
 
 from anomaly_math.runtime.kernel import Floats
-from coordinator.compare.figures import SD_PER_SPREAD, Figures
+from coordinator.compare.figures import Figures
 from coordinator.compare.finding import Picture
+from coordinator.compare.units import SD_PER_SPREAD
 from coordinator.compare.wording import quoted
 from protocol.messages.profile import CODES
 

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+SD_PER_SPREAD = 1.25  # for a Gaussian
 _WORST_FIT = 12.0  # in squared standard errors
 _UNEXPLAINED = 0.03  # the part of a gap that a conversion may leave
 

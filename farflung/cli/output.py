@@ -53,7 +53,7 @@ def print_agreement(agreement: "Agreement") -> None:
     for kind, title in (titles | {"id": "Id", "ignored": "Ignored"}).items():
         roles = [role for role in agreement.roles if role.role == kind]
         _note_list(title, [f"{role.name} ({role.note})" if role.note else role.name for role in roles])
-    for advice in filter(None, [agreement.missing_cells(), *agreement.notes]):
+    for advice in filter(None, [agreement.missing_cells(), *agreement.notes, *agreement.faults]):
         note(advice)
 
 
