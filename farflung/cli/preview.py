@@ -50,7 +50,7 @@ def print_preview(preview: Preview) -> None:
         Describe(job="fit", site=0, options=TableOptions())
     )
     assert isinstance(shown, Description)
-    print_table([_column_record(column) for column in shown.columns if column.kind in ("number", "text")])
+    print_table([_column_record(column) for column in shown.columns if column.count or column.levels])
 
     _say(
         f"\nNoisy counts: a row is in at most {QUESTIONS['fit']} for fit and {QUESTIONS['score']} for score."

@@ -106,12 +106,13 @@ def renew(site: SiteFile) -> None:
 
 
 def print_standing(name: str, standing: "Standing") -> None:
-    published = f"{standing.rows:,} rows, the latest on {standing.date}" if standing.rows else "no rows"
+    covered = f"The release of {name} covers {standing.rows:,} rows, the latest from {standing.date}."
     waiting = f" {standing.waiting:,} rows are waiting." if standing.waiting else ""
-    print(printable(f"The release of {name} covers {published}.{waiting}"))
+    print(printable((covered if standing.rows else f"{name} has no release.") + waiting))
     if standing.advice:
         print(f"{standing.advice}.")
-    print(f"The most that any row has cost is epsilon {standing.spent:.1f}.")
+    if standing.spent:
+        print(f"The most that any row has cost is epsilon {standing.spent:.1f}.")
 
 
 def schema_records(columns: Sequence["Declared"]) -> list[dict[str, Any]]:

@@ -69,6 +69,6 @@ def show_status(sites: "ClusterSites", wait: float, as_json: bool = False) -> No
         problems = {name: str(error) for name, error in errors.items()}
         print_json({"sites": [record | {"error": problems.get(record["site"])} for record in records]})
     else:
-        print_table(records)
+        print_table([each | {"spent": each["spent"] and round(each["spent"], 2)} for each in records])
     if errors:
         raise joined(errors)

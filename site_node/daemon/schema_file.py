@@ -131,7 +131,7 @@ def drafted(
 
 def mark_published(path: Path) -> None:
     """Adds a line, which leaves the operator's comments as they are. The ledger is the first witness."""
-    with suppress(OSError, InputError):
+    with suppress(OSError, ValueError):
         text = path.read_text(encoding="utf-8-sig")
         if "published" not in tomllib.loads(text):
             with replacing(path) as file:

@@ -44,6 +44,11 @@ class Snapshot:
         for column, cells in self.misfits.items():
             log.warning("%d cells of %s do not fit the schema, and are taken as missing", len(cells), column)
         persons = column_as_text(table, person) if person else None
+        for setting, text in (("id", table.ids if settings.id else None), ("person", persons)):
+            if text and (empty := int((text.codes < 0).sum())):
+                log.warning(
+                    "%d rows have an empty `%s`, so they are neither published nor counted", empty, setting
+                )
         table = table.narrowed(_among(table.names, schema.by_name))
         if settings.id is None:
             table = replace(table, ids=None, id_name=None)

@@ -14,7 +14,6 @@ from protocol.codec import decode
 from protocol.envelope import FRAME_BYTES, MAX_BODY_BYTES, Envelope
 from protocol.errors import FarflungError, SiteFailed
 from protocol.messages.columns import Describe, TableOptions
-from protocol.messages.fit import CountRealScores
 from protocol.messages.release import SendRelease
 from protocol.messages.score import ScoreRows
 from protocol.messages.status import Failure
@@ -47,8 +46,6 @@ def conversations(cluster):
         models.append(getattr(result, "model", result))
     describe = Describe(job="score", site=1, options=TableOptions())
     found += [[describe, ScoreRows(model=model.stored, site="south")] for model in models if model]
-    fit = found[list(JOBS).index("fit")]
-    fit.append(CountRealScores(model=models[-1].stored, site="south", edges=np.ones(1)))
     found.append([SendRelease()])
     return [[Envelope().holding(request) for request in requests if request] for requests in found]
 

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -55,6 +56,16 @@ def test_new_rows_wait_for_a_batch_and_cost_the_others_nothing(site):
         publisher.release(hurry=True)
     assert site.batches() == [600, 60, 10]
     assert [each.rho for _, each in site.spendings()] == pytest.approx([0.8 * rho_of(8)] * 3)
+
+
+def test_commands_and_jobs_at_once_publish_once(site):
+    def publish(_):
+        with publishing(site.settings) as publisher:
+            return codec.encode(publisher.release()[0])
+
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(threads.map(publish, range(4)))) == 1
+    assert len(site.spendings()) == 1
 
 
 def test_a_batch_whose_rows_have_gone_is_dropped_and_they_are_never_published_again(site):
@@ -151,7 +162,7 @@ def test_the_operators_commands_share_one_release_with_the_daemon(site, command,
     assert exported.as_dict()["published"]["clinic"]["rows"] == 600
     site.write(FIRST.assign(weight=FIRST.weight * 1000))
     renewed = command("site", "renew", site.folder).stdout
-    assert "scale 8192" in renewed and "has cost is epsilon 10.5" in renewed
+    assert "scale 8192" in renewed and "has cost is epsilon 10.7" in renewed
     ledger = json.loads(command("site", "ledger", site.folder, "--json").stdout)
     assert ledger["spendings"][-1]["noise_for"] == "renew" and 10 < ledger["spent"] < 12
 

@@ -58,6 +58,8 @@ def test_a_site_starts_with_its_cap_as_spent_as_it_was(folder):
     with running(folder) as cluster:
         status = cluster.connect().status()["north"]
         assert (status.allow_rows, status.rows_sent) == (30, THEN["top"]["rows_sent"])
+        model = farflung.fit(cluster.connect(), detectors="kmeans")
+        assert (model.agreement.published["north"].epsilon, model.column_names("category")) == (8, [])
         edit(cluster.site_file("north"), allow_rows=THEN["top"]["rows_sent"])
         with pytest.raises(farflung.SiteRefused, match="cap"):
             farflung.top(cluster.connect(), n=20, k=5)
