@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from site_node.tables.database import PASSWORD_VARIABLE
+from site_node.tables.formats.database import PASSWORD_VARIABLE
 from tests.databases import PASSWORD, start_database
 
 _NUMBERS = {
@@ -26,7 +26,7 @@ _READER = """
 import sys, time
 start = time.perf_counter()
 from protocol.messages.columns import TableOptions
-from site_node.tables.database import queried
+from site_node.tables.formats.database import queried
 from site_node.tables.read import read_table
 table = read_table(queried(sys.argv[1], "SELECT * FROM readings"), TableOptions())
 peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024

@@ -98,7 +98,7 @@ class SiteSettings(Versioned):
 
     def source(self, incoming: bool = False) -> object:
         """What `read_table` reads: the table that is published, or that of the incoming rows."""
-        from site_node.tables.database import queried
+        from site_node.tables.formats.database import queried
         from site_node.tables.split import SiteRows, Split
 
         where, query = (

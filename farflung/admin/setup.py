@@ -21,10 +21,10 @@ from protocol.messages.columns import TableOptions, match_key
 from protocol.settings import Settings, checked, read_settings
 from site_node.daemon.schema_file import SchemaFile, drafted
 from site_node.settings import SCHEMA_FILE, SITE_FILE, SiteSettings
-from site_node.tables.database import Query
 from site_node.tables.declared import column_as_text
-from site_node.tables.frame_index import UNNAMED
-from site_node.tables.identifiers import named_as_id, number_look
+from site_node.tables.formats.database import Query
+from site_node.tables.frames.frame_index import UNNAMED
+from site_node.tables.looks.identifiers import named_as_id, number_look
 from site_node.tables.read import read_table, site_name
 from site_node.tables.split import SiteRows, Split
 from site_node.tables.table import Table

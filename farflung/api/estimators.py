@@ -21,8 +21,8 @@ from protocol.messages.columns import TableOptions
 from protocol.messages.fit import Detector, DiversityIndex, QualityIndex
 from protocol.messages.model import Combine
 from protocol.messages.top import Weight
-from site_node.tables.arrays import unmasked
 from site_node.tables.batch import column_names
+from site_node.tables.frames.arrays import unmasked
 from site_node.tables.read import read_table
 from site_node.tables.table import Table
 

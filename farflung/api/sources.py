@@ -18,7 +18,7 @@ from farflung.backends.spark import is_frame
 from protocol.errors import InputError
 from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.columns import TableOptions
-from site_node.tables.database import Query, queried
+from site_node.tables.formats.database import Query, queried
 from site_node.tables.read import site_name
 from site_node.tables.split import Split
 from site_node.tables.table import Table

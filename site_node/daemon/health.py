@@ -15,7 +15,7 @@ from site_node.daemon.warm_up import warm_up
 from site_node.privacy.ledger import DiskLedger
 from site_node.privacy.state import Notes
 from site_node.settings import SiteSettings, log, stamp
-from site_node.tables.database import queried
+from site_node.tables.formats.database import queried
 from site_node.tables.read import read_table
 
 _BRIEF_SECONDS = 0.2  # a small table is then read before the answer, and is never seen loading

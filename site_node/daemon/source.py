@@ -12,9 +12,9 @@ from protocol.messages.schema import LOOKS, DeclaredLabel, Schema
 from site_node.daemon.schema_file import SchemaFile, schema_for
 from site_node.privacy.rows import RealRows
 from site_node.settings import SiteSettings, log, stamp
-from site_node.tables.database import Unreachable
 from site_node.tables.declared import column_as_text, read_declared
-from site_node.tables.identifiers import name_words
+from site_node.tables.formats.database import Unreachable
+from site_node.tables.looks.identifiers import name_words
 from site_node.tables.table import Table, Text
 
 _UNREADABLE = "its table cannot be read as site.toml describes it. The site's log has the details"

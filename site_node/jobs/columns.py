@@ -23,8 +23,8 @@ from protocol.messages.columns import (
 from protocol.messages.schema import DATES, LOOKS, PERSONAL, Declared, Schema
 from site_node.jobs.state import SiteJob, answer
 from site_node.privacy.personal import is_personal_number, is_personal_text
-from site_node.tables.identifiers import named_as_calendar, named_as_id, number_look
-from site_node.tables.residue import is_residue, may_be_residue, without_residue
+from site_node.tables.looks.identifiers import named_as_calendar, named_as_id, number_look
+from site_node.tables.looks.residue import is_residue, may_be_residue, without_residue
 from site_node.tables.table import Table, Text
 
 

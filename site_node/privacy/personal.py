@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from site_node.tables.identifiers import name_words
+from site_node.tables.looks.identifiers import name_words
 
 _PERSON = (
     "person|patient|subject|participant|customer|client|member|user|employee|student|owner|holder|"

@@ -21,8 +21,8 @@ from protocol.messages.schema import (
     Schema,
 )
 from site_node.privacy.personal import is_personal_number, is_personal_text
-from site_node.tables.identifiers import named_as_calendar, named_as_id, number_look
-from site_node.tables.residue import is_residue, without_residue
+from site_node.tables.looks.identifiers import named_as_calendar, named_as_id, number_look
+from site_node.tables.looks.residue import is_residue, without_residue
 from site_node.tables.table import Table, Text
 
 MOST_NAMED = 24

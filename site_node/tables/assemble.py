@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from protocol.errors import InputError
 from protocol.messages.columns import column_and_token, match_key
-from site_node.tables.batch import Batch, Cells, Column, Wanted
-from site_node.tables.cells import proven_marks
-from site_node.tables.footer import Footer
-from site_node.tables.kinds import ColumnReader, as_cells, recoded, trimmed
+from site_node.tables.batch import Batch, Column, Wanted
+from site_node.tables.cells.kinds import ColumnReader, as_cells, marks_of, recoded, trimmed
+from site_node.tables.layout.footer import Footer
 from site_node.tables.table import Mark, Table, Text
 
 _WIDE = 32
@@ -39,14 +38,6 @@ def tables(batches: Iterable[Batch], wanted: Wanted, source: str) -> Iterator[Ta
     footer.check(joined)
     if empty is not None:
         yield empty
-
-
-def marks_of(batch: Batch, wanted: Wanted) -> frozenset[str]:
-    return batch.marks or proven_marks(
-        [level.strip() for level in column.levels[:200] if isinstance(level, str)]
-        for name, column in batch.columns.items()
-        if isinstance(column, Cells) and not wanted.as_written(name)
-    )
 
 
 def _table(batch: Batch, wanted: Wanted, readers: dict[str, ColumnReader], source: str) -> Table:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from protocol.errors import InputError
 from protocol.limits import MAX_CELL_BYTES, MAX_COLUMNS
 from protocol.messages.columns import TableOptions, match_key
-from site_node.tables.cells import Cell, composed, encodable
+from site_node.tables.cells.spellings import Cell, composed, encodable
 
 BATCH_CELLS = 1 << 20
 MAX_ROW_BYTES = 16 * MAX_CELL_BYTES

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from protocol.limits import MAX_MAGNITUDE
 from protocol.messages.columns import TableOptions, match_key
-from site_node.tables.amounts import as_amount
 from site_node.tables.assemble import joined, tables
 from site_node.tables.batch import Batch, Cells, Column, Wanted
-from site_node.tables.cells import BOOLEANS, MISSING_AMONG_NUMBERS, Cell, as_text
-from site_node.tables.kinds import ColumnReader, as_cells, recoded
+from site_node.tables.cells.amounts import as_amount
+from site_node.tables.cells.kinds import ColumnReader, as_cells, recoded
+from site_node.tables.cells.spellings import BOOLEANS, MISSING_AMONG_NUMBERS, Cell, as_text
 from site_node.tables.read import errors_named, source_batches, source_name
 from site_node.tables.table import Table, Text
 

@@ -1,7 +1,7 @@
 """Reads a file, an array or a data frame into a table.
 
-Each format's reader yields batches of untyped columns (`batch`). `kinds` makes numbers or text of them,
-the same way for every format, and `assemble` builds the tables. `census` settles what one batch cannot.
+The readers in `formats` and `frames` yield batches of untyped columns (`batch`). `cells` makes numbers or
+text of them, the same way for every source, and `assemble` builds the tables.
 """
 
 import os
@@ -15,13 +15,13 @@ import numpy as np
 from protocol.errors import InputError
 from protocol.limits import MAX_MAGNITUDE
 from protocol.messages.columns import TableOptions
-from site_node.tables.arrays import array_batches, as_array
 from site_node.tables.assemble import joined, tables
 from site_node.tables.batch import Batch, BatchSource, CellError, Wanted, column_names
-from site_node.tables.census import may_be_numbers, verdicts
-from site_node.tables.kinds import magnitude
-from site_node.tables.pandas_frames import pandas_batches
-from site_node.tables.records import record_batches
+from site_node.tables.cells.census import may_be_numbers, verdicts
+from site_node.tables.cells.kinds import magnitude
+from site_node.tables.frames.arrays import array_batches, as_array
+from site_node.tables.frames.pandas_frames import pandas_batches
+from site_node.tables.frames.records import record_batches
 from site_node.tables.remarks import tell_owner, told_at_end
 from site_node.tables.table import Table
 
@@ -124,7 +124,7 @@ def _batches(source: Any, wanted: Wanted) -> Iterator[Batch] | None:
     if isinstance(source, BatchSource):
         return source.batches(wanted)
     if isinstance(source, str | os.PathLike):
-        from site_node.tables.files import file_batches
+        from site_node.tables.formats.files import file_batches
 
         return file_batches(os.path.expanduser(source), wanted)
     if isinstance(source, list | tuple) and source and isinstance(source[0], Mapping):
@@ -137,7 +137,7 @@ def _batches(source: Any, wanted: Wanted) -> Iterator[Batch] | None:
     if ("pandas", "DataFrame") in kinds:
         return pandas_batches(source, wanted)
     if kinds & {("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch")}:
-        from site_node.tables.arrow import table_batches
+        from site_node.tables.formats.arrow import table_batches
 
         return table_batches(source, wanted)
     if ("pyspark", "DataFrame") in kinds:

@@ -19,7 +19,7 @@ from protocol.limits import MAX_SPLIT_SITES
 from protocol.messages.columns import TableOptions, match_key
 from site_node.tables.assemble import column_for, tables
 from site_node.tables.batch import Batch, BatchSource, CellError, Cells, Column, Wanted
-from site_node.tables.kinds import ColumnReader
+from site_node.tables.cells.kinds import ColumnReader
 from site_node.tables.read import errors_named, source_batches, source_name
 from site_node.tables.table import Text
 

@@ -8,8 +8,8 @@ import numpy as np
 from protocol.limits import MAX_MAGNITUDE
 from protocol.messages.columns import FeatureSpace
 from site_node.scoring.features import layout
-from site_node.tables.cells import BOOLEANS, MISSING_AMONG_NUMBERS, as_number
-from site_node.tables.kinds import recoded
+from site_node.tables.cells.kinds import recoded
+from site_node.tables.cells.spellings import BOOLEANS, MISSING_AMONG_NUMBERS, as_number
 from site_node.tables.table import Table
 
 Misfits = Mapping[str, Mapping[int, str]]  # by column and row: the cells that were taken as missing

@@ -6,7 +6,7 @@ import pytest
 
 import farflung
 from protocol.errors import Advice
-from site_node.tables.identifiers import number_look
+from site_node.tables.looks.identifiers import number_look
 
 RANDOM = np.random.default_rng(0)
 DAYS = pd.Series(pd.date_range("2023-11-20", periods=100, freq="17h").repeat(3))

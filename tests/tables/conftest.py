@@ -1,6 +1,6 @@
 import pytest
 
-from site_node.tables import delimited, files
+from site_node.tables.formats import delimited, files
 
 
 @pytest.fixture(params=["careful", "quick", "small blocks"])

@@ -7,7 +7,7 @@ import pytest
 
 from protocol.errors import InputError
 from protocol.messages.columns import TableOptions
-from site_node.tables import files
+from site_node.tables.formats import files
 from site_node.tables.read import read_chunks
 from tests.tables.contents import contents, read, refusal
 

@@ -15,7 +15,7 @@ import pytest
 import farflung
 from protocol.messages.columns import TableOptions
 from site_node.tables import batch
-from site_node.tables.database import PASSWORD_VARIABLE, queried
+from site_node.tables.formats.database import PASSWORD_VARIABLE, queried
 from site_node.tables.read import read_chunks, read_table
 from tests.daemons import Cluster
 from tests.databases import PASSWORD, start_database

@@ -207,7 +207,7 @@ def test_json_lines(saved):
 
 
 def test_sparse_keys_read_as_their_dense_table(saved, monkeypatch):
-    monkeypatch.setattr("site_node.tables.records.BATCH_CELLS", 200)
+    monkeypatch.setattr("site_node.tables.frames.records.BATCH_CELLS", 200)
     random = np.random.default_rng(0)
     records = [{f"k{key}": random.normal() for key in random.choice(40, 3)} for _ in range(300)]
     records += [{"word": word} for word in ("a", "b", "c")] + records[:99] + [{"word": 7}, {"word": None}]

@@ -212,7 +212,7 @@ def test_ids_keep_their_text_and_ignored_columns_are_not_judged(saved):
 
 
 def test_limits(saved, monkeypatch):
-    monkeypatch.setattr("site_node.tables.files.BLOCK_BYTES", 1 << 22)
+    monkeypatch.setattr("site_node.tables.formats.files.BLOCK_BYTES", 1 << 22)
     assert "limit is 5,000" in str(refusal(saved("1," * MAX_COLUMNS + "1\n")))
     assert "line 307" in str(refusal(saved(LONG + "x" * (MAX_CELL_BYTES + 1) + ",1,2\n")))
     assert "16 MiB" in str(refusal(saved(gzip.compress(b"x" * (17 << 20), 1))))

@@ -15,8 +15,8 @@ from farflung.backends.spark.spread_table import SpreadTable
 from protocol.limits import MAX_LEVELS
 from protocol.messages.columns import Describe, Description, match_key
 from site_node.jobs.columns import Facts, Tally, common_levels, level_counts, summarise
-from site_node.tables.identifiers import number_look
-from site_node.tables.residue import is_residue
+from site_node.tables.looks.identifiers import number_look
+from site_node.tables.looks.residue import is_residue
 
 _HEAD = 1_000  # a column that does not look like an id in these rows is not one
 _ROWS_FOR_IDS = 10_000_000  # one task holds this much of a column

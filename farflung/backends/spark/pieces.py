@@ -12,8 +12,8 @@ from anomaly_math.columns.moments import Moments, column_moments
 from farflung.backends.spark.parts import take
 from farflung.backends.spark.reading import Stretch
 from protocol.errors import InputError
-from site_node.tables.figures import ColumnFigures, added_figures, column_figures
-from site_node.tables.footer import find_footer
+from site_node.tables.layout.figures import ColumnFigures, added_figures, column_figures
+from site_node.tables.layout.footer import find_footer
 from site_node.tables.table import Table
 
 _NO_ROWS = np.empty(0, np.int64)

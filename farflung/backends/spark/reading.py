@@ -23,7 +23,7 @@ from farflung.backends.spark.files import Files, literal, order_of
 from farflung.backends.spark.parts import take
 from protocol.errors import InputError
 from site_node.tables.batch import BATCH_CELLS
-from site_node.tables.files import Excerpt
+from site_node.tables.formats.files import Excerpt
 from site_node.tables.remarks import silenced
 from site_node.tables.table import Remarks, Table
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from protocol.messages.columns import Look
-from site_node.tables.calendar_columns import FEWEST_DATES, calendar_look, names_a_period
+from site_node.tables.looks.calendar_columns import FEWEST_DATES, calendar_look, names_a_period
 from site_node.tables.table import Floats
 
 # A name's last word says what the column is: account_no identifies, but account_balance measures.

@@ -14,7 +14,8 @@ from protocol.errors import InputError
 from protocol.limits import MAX_CELL_BYTES, MAX_MAGNITUDE
 from protocol.messages.columns import match_key
 from site_node.tables.batch import Batch, Cells, Column, Wanted, cell_error, listed
-from site_node.tables.cells import (
+from site_node.tables.cells.parsing import Marks, Parsed, is_text, parse
+from site_node.tables.cells.spellings import (
     BOOLEANS,
     MISSING,
     MISSING_AMONG_NUMBERS,
@@ -25,9 +26,9 @@ from site_node.tables.cells import (
     composed,
     encodable,
     is_date,
+    proven_marks,
 )
-from site_node.tables.identifiers import name_words
-from site_node.tables.parsing import Marks, Parsed, is_text, parse
+from site_node.tables.looks.identifiers import name_words
 from site_node.tables.table import Text
 
 # NA is Namibia or North America, but not in marketing_channel or country_risk.
@@ -236,6 +237,14 @@ def _canonical(text: str) -> str:
     if text[-1:] == "0" and (whole := _WHOLE.fullmatch(text)):
         return whole[1]
     return text.lower() if len(text) <= 5 and text.lower() in BOOLEANS else composed(text)
+
+
+def marks_of(batch: Batch, wanted: Wanted) -> frozenset[str]:
+    return batch.marks or proven_marks(
+        [level.strip() for level in column.levels[:200] if isinstance(level, str)]
+        for name, column in batch.columns.items()
+        if isinstance(column, Cells) and not wanted.as_written(name)
+    )
 
 
 def magnitude(values: NDArray[Any]) -> float:

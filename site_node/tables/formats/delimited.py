@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING
 from protocol.errors import InputError
 from protocol.limits import MAX_CELL_BYTES
 from site_node.tables.batch import MAX_ROW_BYTES, Batch, Wanted
-from site_node.tables.cells import MISSING, as_number, is_blank, is_date
-from site_node.tables.header import is_remark, usual_width
-from site_node.tables.layout import Layout, Record, find_layout, first_rows
-from site_node.tables.margins import (
+from site_node.tables.cells.spellings import MISSING, as_number, is_blank, is_date
+from site_node.tables.layout.grid import Layout, Record, find_layout, first_rows
+from site_node.tables.layout.header import is_remark, usual_width
+from site_node.tables.layout.margins import (
     SEPARATORS,
     padding_of,
     without_first_lines,
@@ -29,7 +29,7 @@ from site_node.tables.margins import (
 )
 
 if TYPE_CHECKING:
-    from site_node.tables.arrow_csv import ParsedLines
+    from site_node.tables.formats.arrow_csv import ParsedLines
 
 ARROW_FROM_CHARS = 1 << 18  # a smaller file is read before Arrow is imported
 _BLOCKS_AHEAD = 2
@@ -178,7 +178,7 @@ def _is_spaced(rows: list[list[str]]) -> bool:
 
 
 def _quick_block(text: str, separator: str, layout: Layout) -> "ParsedLines | None":
-    from site_node.tables.arrow_csv import read_block
+    from site_node.tables.formats.arrow_csv import read_block
 
     end = _end_of_rows(text, separator)
     block = read_block(text[:end], separator, layout)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from site_node.tables.arrays import array_column, spans
 from site_node.tables.batch import Batch, Cells, Column, Wanted, column_names, listed
-from site_node.tables.frame_index import with_index
+from site_node.tables.frames.arrays import array_column, spans
+from site_node.tables.frames.frame_index import with_index
 
 
 def pandas_batches(frame: Any, wanted: Wanted) -> Iterator[Batch]:

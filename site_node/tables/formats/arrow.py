@@ -25,8 +25,8 @@ from site_node.tables.batch import (
     column_names,
     listed,
 )
-from site_node.tables.frame_index import Level, with_index
-from site_node.tables.saved_frame import SavedFrame
+from site_node.tables.frames.frame_index import Level, with_index
+from site_node.tables.frames.saved_frame import SavedFrame
 
 
 def parquet_batches(stream: BinaryIO, wanted: Wanted) -> Iterator[Batch]:

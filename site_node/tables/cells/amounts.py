@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-from site_node.tables.cells import LONGEST, Cell, Number, as_number
+from site_node.tables.cells.spellings import LONGEST, Cell, Number, as_number
 
 Qualifier = Literal["", "limit", "DR", "CR"]
 

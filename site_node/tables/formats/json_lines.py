@@ -12,7 +12,7 @@ import numpy as np
 from protocol.errors import InputError
 from protocol.messages.columns import match_key
 from site_node.tables.batch import Batch, Cells, Wanted
-from site_node.tables.records import Records, flat, record_batches
+from site_node.tables.frames.records import Records, flat, record_batches
 
 
 def recognises(text: str) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from protocol.errors import InputError
 from protocol.messages.columns import match_key
 from site_node.tables.batch import Wanted, position_name
-from site_node.tables.cells import BOOLEANS, MISSING_AMONG_NUMBERS, as_number, is_date
+from site_node.tables.cells.spellings import BOOLEANS, MISSING_AMONG_NUMBERS, as_number, is_date
 
 _REMARK = re.compile(r"#+(\s|$)|```")
 COMMENT_START = r"#+(?:[^\w#]|$|[A-Z]?[a-z]|[A-Z]+\b(?![/!?]))"  # but #N/A, #REF! and #1001 are cells

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from protocol.limits import MAX_CELL_BYTES
-from site_node.tables.arrow import to_column
 from site_node.tables.batch import Cells, Column
-from site_node.tables.cells import MISSING_AMONG_NUMBERS, is_blank
-from site_node.tables.header import COMMENT_START
-from site_node.tables.layout import Layout
+from site_node.tables.cells.spellings import MISSING_AMONG_NUMBERS, is_blank
+from site_node.tables.formats.arrow import to_column
+from site_node.tables.layout.grid import Layout
+from site_node.tables.layout.header import COMMENT_START
 
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _COMMENT = re.compile(rf'\n[ \t"]*{COMMENT_START}')

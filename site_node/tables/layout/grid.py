@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from protocol.errors import InputError
 from site_node.tables.batch import Batch, Cells, Column, Wanted, check_width, column_names, position_name
-from site_node.tables.cells import Cell, as_text, is_blank, proven_marks
-from site_node.tables.header import Head, Row, is_remark
+from site_node.tables.cells.spellings import Cell, as_text, is_blank, proven_marks
+from site_node.tables.layout.header import Head, Row, is_remark
 
 Record = tuple[int, Sequence[Cell]]  # a row and its first line
 

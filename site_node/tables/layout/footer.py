@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from protocol.errors import InputError
 from site_node.tables.batch import Batch
-from site_node.tables.cells import as_text
-from site_node.tables.figures import ColumnFigures, Figures, added_figures, column_figures
-from site_node.tables.kinds import recoded
+from site_node.tables.cells.kinds import recoded
+from site_node.tables.cells.spellings import as_text
+from site_node.tables.layout.figures import ColumnFigures, Figures, added_figures, column_figures
 from site_node.tables.table import Floats, Table
 
 _LAST_ROWS = 8

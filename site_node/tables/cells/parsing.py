@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from site_node.tables.amounts import Qualifier, as_amount
-from site_node.tables.cells import BOOLEANS, Cell, Number, is_nearly_a_number
+from site_node.tables.cells.amounts import Qualifier, as_amount
+from site_node.tables.cells.spellings import BOOLEANS, Cell, Number, is_nearly_a_number
 
 
 class Marks(NamedTuple):

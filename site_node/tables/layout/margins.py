@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from site_node.tables.header import is_remark
+from site_node.tables.layout.header import is_remark
 
 SEPARATORS = "\t;|, "  # the earlier wins a tie: 1,5;2,5 is two numbers
 

@@ -8,11 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from protocol.messages.columns import match_key
-from site_node.tables.amounts import as_amount
-from site_node.tables.assemble import marks_of
 from site_node.tables.batch import Batch, CellError, Cells, Column, ColumnKind, Wanted
-from site_node.tables.cells import BOOLEANS, Cell, as_number, as_text
-from site_node.tables.kinds import ColumnReader
+from site_node.tables.cells.amounts import as_amount
+from site_node.tables.cells.kinds import ColumnReader, marks_of
+from site_node.tables.cells.spellings import BOOLEANS, Cell, as_number, as_text
 from site_node.tables.table import Table, Text
 
 _ENOUGH = 32  # different numbers, which is more than any rule of `parsing.is_text` counts

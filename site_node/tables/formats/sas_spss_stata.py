@@ -9,9 +9,9 @@ from typing import Any
 
 from protocol.errors import InputError
 from protocol.messages.columns import match_key
-from site_node.tables.arrays import spans
 from site_node.tables.batch import Batch, Cells, Column, Wanted, check_width, column_names, column_of
-from site_node.tables.cells import as_text
+from site_node.tables.cells.spellings import as_text
+from site_node.tables.frames.arrays import spans
 
 _STARTS = {
     ("SAS", "read_sas7bdat"): re.compile(rb"\0{12}\xc2\xea\x81\x60"),

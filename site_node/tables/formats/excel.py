@@ -10,8 +10,8 @@ from typing import Any, BinaryIO, NamedTuple
 from protocol.errors import InputError
 from protocol.messages.columns import match_key
 from site_node.tables.batch import Batch, Wanted, batch_rows, to_cell
-from site_node.tables.cells import Cell, is_blank
-from site_node.tables.layout import Record, find_layout, first_rows
+from site_node.tables.cells.spellings import Cell, is_blank
+from site_node.tables.layout.grid import Record, find_layout, first_rows
 
 
 class Sheet(NamedTuple):

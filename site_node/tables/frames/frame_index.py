@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from protocol.messages.columns import match_key
 from site_node.tables.batch import Batch, Cells, Column, Wanted, column_names
-from site_node.tables.cells import as_text
-from site_node.tables.kinds import as_cells
+from site_node.tables.cells.kinds import as_cells
+from site_node.tables.cells.spellings import as_text
 
 Level = tuple[object, Column]  # its label, which may be None, and its cells as written
 UNNAMED = ("index", "frame index")  # what an index without a name is called

@@ -15,9 +15,9 @@ from typing import Any, BinaryIO
 
 from protocol.errors import InputError
 from protocol.limits import MAX_CELL_BYTES
-from site_node.tables import arff, delimited, excel, json_lines, npy, sas_spss_stata
 from site_node.tables.batch import MAX_ROW_BYTES, Batch, BatchSource, Wanted
-from site_node.tables.database import SQLITE_START
+from site_node.tables.formats import arff, delimited, excel, json_lines, npy, sas_spss_stata
+from site_node.tables.formats.database import SQLITE_START
 
 BLOCK_BYTES = 1 << 22
 
@@ -69,7 +69,7 @@ def file_batches(path: str, wanted: Wanted) -> Iterator[Batch]:
 def _format_batches(stream: io.BufferedReader, wanted: Wanted) -> Iterator[Batch]:
     start = stream.peek(8)
     if start.startswith((b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff")):
-        from site_node.tables.arrow import feather_batches, parquet_batches
+        from site_node.tables.formats.arrow import feather_batches, parquet_batches
 
         return (parquet_batches if start.startswith(b"PAR1") else feather_batches)(stream, wanted)
     if stream.peek(17).startswith(b"farflung release\n"):

@@ -11,8 +11,8 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from protocol.errors import InputError
-from site_node.tables.arrays import array_batch, as_array, spans
 from site_node.tables.batch import Batch, Wanted, check_width
+from site_node.tables.frames.arrays import array_batch, as_array, spans
 
 _DAMAGED = "this .npy file is damaged, cut short or holds Python objects. Save plain numbers."
 

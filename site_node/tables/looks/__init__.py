@@ -1,0 +1,1 @@
+"""Columns of numbers that measure nothing: ids, dates and rounding residue."""
