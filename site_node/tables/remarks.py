@@ -16,6 +16,7 @@ log = logging.getLogger("farflung.site.tables")
 _WORDINGS = {
     "limit": "with < or > read as the limit itself. --missing blanks them, and --text makes categories",
     "DR": "with DR read as negative. --negative CR turns the signs",
+    "comma": "read with a decimal comma, though other columns have points. --text makes categories",
     "choices": "like 1,3 read as lists of choices, and so as categories. --number reads decimal commas",
 }
 _MOST = 10

@@ -101,6 +101,7 @@ def test_a_lone_comma_among_points_is_refused(saved):
     assert "line 302, column x" in str(refusal(saved(file_of(["1", "2", "3"] * 100 + ["1,3"]))))
 
 
-def test_a_comma_against_a_proven_point_is_not_read_unseen(saved, caplog):
+def test_a_decimal_comma_beside_a_column_of_points_is_remarked_on(saved, caplog):
     cells = [f"{value},{value % 7}5" for value in range(100, 400)]
     assert read(saved(file_of(cells)))["x"][:2] == [100.25, 101.35]
+    assert "300 cells read with a decimal comma" in caplog.text

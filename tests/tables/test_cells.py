@@ -38,6 +38,10 @@ def test_values(cells, values):
         ["<18", "18-25", "26-40"],
         ["192.168.100.200", "192.168.100.201"],
         ["red", "green", "7"],
+        ["1. Industrial"] * 60 + ["2. Information"] * 40,
+        ["1. Industrial"] * 9,
+        ["1 Male"] * 60 + ["2 Indeterminate"],
+        ["0", "1", "2"] * 30 + ["3+"],
     ],
 )
 def test_categories_and_codes_are_text(cells):

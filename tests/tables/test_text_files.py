@@ -10,6 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from protocol.limits import MAX_CELL_BYTES, MAX_COLUMNS
+from protocol.messages.columns import TableOptions
+from site_node.tables.declared import read_declared
 from tests.tables.contents import ids, read, refusal
 
 pytestmark = pytest.mark.usefixtures("each_path")
@@ -192,6 +194,11 @@ def test_whole_rising_numbers_above_decimals_may_be_a_header(saved):
     for first in ("410,400", "400,400", "400.0,410.0", "400.5,410", "48,50", "50,999", "46,47,52"):
         assert [column[0] for column in read(file(first)).values()] == list(map(float, first.split(",")))
     assert read(saved("400,410\n" + "5,3\n4,4\n" * 5))["c1"][0] == 400
+
+
+def test_a_word_in_the_first_row_of_declared_columns_makes_no_header(saved):
+    table, misfits = read_declared(saved("oops,?\n1,2\n3,4\n"), TableOptions(), {"c1": None, "c2": None}, ())
+    assert (len(table), misfits) == (3, {"c1": {0: "oops"}})
 
 
 def test_what_comes_late_in_a_file(saved):

@@ -136,6 +136,8 @@ class ColumnReader:
                 values[places] *= -1
             if qualifier == "limit" or (qualifier == "DR" and not self.negative):
                 self.remarks[qualifier] = int(counts[places].sum())
+        if parsed.mark == "," and "." in batch.marks and not self.by_own_cells:
+            self.remarks["comma"] = int(counts[present][["," in str(cell) for cell in cells]].sum())
         if cells:
             self.unit, self.mark = parsed.unit, parsed.mark or self.mark
         return self._checked(values[column.codes], batch)

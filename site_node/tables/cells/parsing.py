@@ -1,5 +1,6 @@
 """Reads a column's cells as numbers, and tells a column of words from numbers with a fault."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 
 from site_node.tables.cells.amounts import Qualifier, as_amount
 from site_node.tables.cells.spellings import BOOLEANS, Cell, Number, is_nearly_a_number
+
+_OPEN_BAND = re.compile(r"\d+ ?(?:\+|or more|more)")
 
 
 class Marks(NamedTuple):
@@ -91,8 +94,10 @@ def is_text(cells: Sequence[Cell], counts: NDArray[np.intp], parsed: Parsed) -> 
     if not strays:
         return False
     numbers = len(cells) - len(strays)
-    if not numbers or parsed.units > 5:  # 12 Elm, 3 Oak
+    if not numbers or parsed.units > 5 or (numbers == 1 and parsed.unit.isalpha()):  # 12 Elm, 3 Oak
         return True
+    if len(cells) <= 20 and all(_OPEN_BAND.fullmatch(str(cells[i])) for i in strays):
+        return True  # 1, 2, 3+
     words = [i for i in strays if not is_nearly_a_number(cells[i])]
     stray_rows, word_rows, rows = counts[strays].sum(), counts[words].sum(), counts.sum()
     if len(cells) <= 20 and stray_rows >= max(5, rows / 10) and (len(strays) > 1 or not words):

@@ -17,7 +17,8 @@ BOOLEANS = {"true": 1.0, "false": 0.0}
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019\xa0\u202f\u2009", "--'   ")
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪]"
-_UNIT = rf" ?(?:%|{_CURRENCY}|°[CF]?|[℃℉])| [^\W\d_][\w/]{{0,9}}|[kmµ]?g|[kcm]?m|m?s|m?l|h|[KMGT]B"
+# "1. Male" is a numbered label, not a number with a unit.
+_UNIT = rf" ?(?:%|{_CURRENCY}|°[CF]?|[℃℉])|(?<!\.) [^\W\d_][\w/]{{0,9}}|[kmµ]?g|[kcm]?m|m?s|m?l|h|[KMGT]B"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+]?)(?:(?P<before>{_CURRENCY}) ?(?P<inner>-?))?(?P<open>\(?)"
     rf"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?:[eE](?P<power>[-+]?\d{{1,4}}))?"

@@ -147,7 +147,8 @@ class Head:
         if known and 2 * len(known & set(map(match_key, row.cells))) > len(known):
             return True
         names, values = self._tally(row)
-        if not names and known and known <= set(map(position_name, range(self.width))):
+        # A daemon has declared its columns, so a stray word must not make a header of their first row.
+        if (not names or self.wanted.only) and known and known <= set(map(position_name, range(self.width))):
             return False
         recurs = any(
             cell == other.cells[i] and cell != ""
