@@ -65,6 +65,8 @@ def test_dates_and_counters_are_labels_unless_kept():
     assert [role for role, _ in roles(farflung.top(frame)).values()] == ["number", "label", "label", "label"]
     kept = farflung.top(frame, keep=["seen", "month", "instance"])
     assert [role for role, _ in roles(kept).values()] == ["number", "number", "category", "number"]
+    spelt_oddly = table(visit_date=DAYS.dt.strftime("day %j of %Y").to_numpy()[np.arange(300) // 30 * 30])
+    assert roles(farflung.top(spelt_oddly))["visit_date"][0] == "label"
     with pytest.warns(Advice, match="'hour' is measured"):
         farflung.top(table(hour=DAYS.dt.hour.to_numpy()))
 

@@ -40,6 +40,7 @@ def test_values(cells, values):
         ["red", "green", "7"],
         ["1. Industrial"] * 60 + ["2. Information"] * 40,
         ["1. Industrial"] * 9,
+        ["1", "2", "1;2", "1|2"] * 2,
         ["1 Male"] * 60 + ["2 Indeterminate"],
         ["0", "1", "2"] * 30 + ["3+"],
     ],
@@ -78,6 +79,7 @@ def test_numbers_with_words_among_them_are_not_retyped(cells):
             "2024M03",
         ],
         *["20240305T130507", "20240305 13:05", "2024-W10", "5 mars 2024", "5. März 2024", "2024年3月5日"],
+        *["2024_03_05", "05 03 2024", "05.03.2024, 08:00 Uhr"],
         *["18.00.00", "6:30 PM", "2024-01-31T06:30:00.5+01:00", "Wed, 31 Jan 2024 06:30:00 GMT"],
     ],
 )

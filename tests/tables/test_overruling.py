@@ -21,6 +21,10 @@ def test_further_header_rows(saved, each_path, extra):
     assert read(path, header_rows=rows) == TABLE
 
 
+def test_a_stray_that_recurs_further_down_is_no_header_row(saved):
+    assert "--header-rows" not in str(refusal(saved("age,dose\n20,<LOD\n" + ROWS + "20,<LOD\n")))
+
+
 def test_margins_that_look_like_rows(saved, each_path):
     path = saved("site,year\n7,2024\n8,2025\nage,dose\n" + ROWS + "end of file\n\n250,rows\n")
     assert read(path, skip_lines=3, footer_rows=2) == TABLE

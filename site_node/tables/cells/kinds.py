@@ -122,8 +122,9 @@ class ColumnReader:
             return text
         if parsed.strays:
             strays = [present[i] for i in parsed.strays]
-            leading = 0 if self.rows or not batch.by_hand else int(np.isin(column.codes, strays).argmin())
-            raise first_of(strays, partial(self._stray, leading=leading))
+            count = int(counts[strays].sum())
+            at_top = batch.by_hand and not self.rows and np.isin(column.codes[:count], strays).all()
+            raise first_of(strays, partial(self._stray, leading=count if at_top else 0))
         if parsed.ambiguous is not None:
             raise first_of([present[parsed.ambiguous]], _ambiguous)
         if unclear := self._unclear_signs(parsed):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from site_node.tables.cells.amounts import Qualifier, as_amount
 from site_node.tables.cells.spellings import BOOLEANS, Cell, Number, is_nearly_a_number
 
-_OPEN_BAND = re.compile(r"\d+ ?(?:\+|or more|more)")
+_FORM_ANSWER = re.compile(r"\d+ ?(?:\+|or more|more)|\d\d?(?:[;|] ?\d\d?)+")  # 3+, or the choices 1;3
 
 
 class Marks(NamedTuple):
@@ -96,8 +96,8 @@ def is_text(cells: Sequence[Cell], counts: NDArray[np.intp], parsed: Parsed) -> 
     numbers = len(cells) - len(strays)
     if not numbers or parsed.units > 5 or (numbers == 1 and parsed.unit.isalpha()):  # 12 Elm, 3 Oak
         return True
-    if len(cells) <= 20 and all(_OPEN_BAND.fullmatch(str(cells[i])) for i in strays):
-        return True  # 1, 2, 3+
+    if len(cells) <= 20 and all(_FORM_ANSWER.fullmatch(str(cells[i])) for i in strays):
+        return True
     words = [i for i in strays if not is_nearly_a_number(cells[i])]
     stray_rows, word_rows, rows = counts[strays].sum(), counts[words].sum(), counts.sum()
     if len(cells) <= 20 and stray_rows >= max(5, rows / 10) and (len(strays) > 1 or not words):

@@ -44,14 +44,14 @@ _OTHER_MONTH = (
 _YEAR = r"(?:\d{4}|\d\d)"
 _FULL_YEAR = r"(?:19|20)\d\d"
 _DAY = (
-    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|[0-3]?\d[-/.][0-3]?\d[-/.]{_YEAR}|\d\d?\. \d\d?\. {_FULL_YEAR}"
+    rf"\d{{4}}[-/._]\d\d?[-/._]\d\d?|[0-3]?\d[-/.][0-3]?\d[-/.]{_YEAR}|\d\d?\.? \d\d?\.? {_FULL_YEAR}"
     rf"|{_FULL_YEAR}(?:[-/M][01]\d|[-/ ]?Q[1-4]|-?W\d\d(?:-?\d)?|[-/ ]?{_MONTH}(?:[-/ ]?\d\d?)?)"
     rf"|(?:[01]?\d/|Q[1-4][-/ ]){_FULL_YEAR}|\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}(?:[-/, ]*{_YEAR})?"
     rf"|{_MONTH}(?:[-/]| +)\d\d?(?:st|nd|rd|th)?(?:(?:, ?|[-/ ]){_YEAR})?|{_MONTH}(?:[-/ ]|, )?{_YEAR}"
     rf"|\d\d?\.?(?: de |[-/ ]){_OTHER_MONTH}(?: de |[-/ ]){_YEAR}"
     rf"|{_FULL_YEAR}[年년] ?\d\d?[月월](?: ?\d\d?[日일])?"
 )
-_ZONE = r"(?: ?(?:Z|[A-Z]{2,3}T|UTC))?(?: ?[-+]\d\d?(?::?\d\d)?)?(?: ?\[?[A-Z]+/[\w/]+\]?)?"
+_ZONE = r"(?: ?(?:Z|[A-Z]{2,3}T|UTC|Uhr))?(?: ?[-+]\d\d?(?::?\d\d)?)?(?: ?\[?[A-Z]+/[\w/]+\]?)?"
 _TIME = rf"(?:\d{{1,9}}:\d\d(?::\d\d)?|[0-2]?\d\.[0-5]\d\.[0-5]\d)(?:[.,]\d+)?(?:\s?[ap]\.?m\.?)?{_ZONE}"
 _PACKED = rf"{_FULL_YEAR}[01]\d[0-3]\d(?:[T_ :-]{_TIME}|[T_][0-2]\d(?:[0-5]\d){{1,2}}(?:\.\d+)?{_ZONE})"
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "

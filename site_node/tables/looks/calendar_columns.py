@@ -32,13 +32,16 @@ def names_a_period(words: str) -> bool:
     return bool(_PERIOD.fullmatch(words))
 
 
+def names_a_date(words: str) -> bool:
+    return bool(_DATE.fullmatch(words)) and not _MEASURES.search(words)
+
+
 def calendar_look(words: str, values: Floats) -> Literal["date", "clock"] | None:
     """`values` has no gaps. A clock comes round again within any table, so it can be measured."""
     if not len(values):
         return None
     low, high = values.min(), values.max()
-    said = not _MEASURES.search(words)
-    if said and _DATE.fullmatch(words):  # a spreadsheet's serial number, or SAS's days since 1960
+    if names_a_date(words):  # a spreadsheet's serial number, or SAS's days since 1960
         return "date"
     if _INSTANT.fullmatch(words) and any(
         6e8 * per < low and high < 2.5e9 * per for per in (1, 1e3, 1e6, 1e9)
@@ -48,7 +51,7 @@ def calendar_look(words: str, values: Floats) -> Literal["date", "clock"] | None
         return "date"
     if (values != np.rint(values)).any():
         return None
-    if said and _YEAR.fullmatch(words) and low >= 1900 and high <= 2100:
+    if _YEAR.fullmatch(words) and not _MEASURES.search(words) and low >= 1900 and high <= 2100:
         return "date"
     if names_a_period(words) and low >= 0 and high <= 366:
         return "date"

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from protocol.messages.columns import Look
-from site_node.tables.looks.calendar_columns import FEWEST_DATES, calendar_look, names_a_period
+from site_node.tables.looks.calendar_columns import FEWEST_DATES, calendar_look, names_a_date, names_a_period
 from site_node.tables.table import Floats
 
 # A name's last word says what the column is: account_no identifies, but account_balance measures.
@@ -25,8 +25,8 @@ def named_as_id(name: str) -> bool:
 
 
 def named_as_calendar(name: str) -> bool:
-    """Such as month, whose next value no model has seen."""
-    return names_a_period(name_words(name))
+    """Such as month or visit_date, whose next value no model has seen, however it is spelt."""
+    return names_a_period(words := name_words(name)) or names_a_date(words)
 
 
 def number_look(name: str, values: Floats) -> Look | None:
