@@ -65,7 +65,9 @@ def run_in_shell(script, folder, patience=250):
 def test_the_tutorial_prints_what_it_shows(tmp_path):
     printed = run_in_shell(with_free_ports(as_script(blocks("docs/tutorial.md", "sh", "python"))), tmp_path)
     ((_, shown),) = blocks("docs/tutorial.md", "text")
-    assert printed.count(shown) == 2  # from the files, and from the daemons
+    assert shown in printed
+    for line in shown.splitlines()[2:]:  # daemons give the same rows and weights, but round local weights
+        assert len(re.findall(" +".join(map(re.escape, line.split()[:5])) + " ", printed)) == 2
 
 
 def test_the_readme_works_on_the_tutorials_files(tmp_path):
