@@ -44,7 +44,7 @@ class Run:
 
 
 @contextmanager
-def watching(earlier=None, halved=None):
+def watching(earlier=None, halved=()):
     """Yields each sum by name. `earlier` is a run whose results stand for this one's."""
     runs, real_noisy, real_gaussian = {}, noise.Budget._noisy, noise._gaussian
 
@@ -56,7 +56,7 @@ def watching(earlier=None, halved=None):
         class Sampler:
             def __init__(self, scale):
                 self.map = real_gaussian(scale).map
-                self._draw = real_gaussian(scale / 2 if key == halved else scale)
+                self._draw = real_gaussian(scale / 2 if key in halved else scale)
 
             def __call__(self, values):
                 outputs.append(self._draw(values))
@@ -124,7 +124,7 @@ class Finding:
         return f"{self.shift:.3f} ± {self.shift * self.error:.3f} | {self.allowed:.3f} | {self.passed}"
 
 
-def audit(rows, repeats, halved=None):
+def audit(rows, repeats, halved=()):
     """By sum; and the shift of all outputs together as an outsider would estimate it, with its error."""
     schema, *tables = neighbours(rows)
     with watching() as first:
@@ -161,10 +161,10 @@ def main():
         findings, (apart, error) = audit(rows, repeats)
         print(f"\n{rows:,} rows, published {repeats} times each way\n")
         print("| Sum | Shift | Allowed | Passes | Passes with its noise halved |\n|---|---|---|---|---|")
+        weakened, _ = audit(rows, max(repeats // 10, 30), halved=findings)  # each sum is judged alone
         for name, each in findings.items():
-            weakened = audit(rows, max(repeats // 10, 30), halved=name)[0][name]
-            print(f"| {name} | {each} | {weakened.passed} |")
-            passed &= each.passed and not weakened.passed
+            print(f"| {name} | {each} | {weakened[name].passed} |")
+            passed &= each.passed and not weakened[name].passed
         total = whole(findings)
         print(f"| all | {total} | |")
         print(f"\nFrom the outputs alone: {apart:.2f} ± {error:.2f}")
