@@ -1,4 +1,4 @@
-"""ROC-AUC of the federated model beside IsolationForest on the pooled rows.
+"""ROC-AUC and average precision of the federated model beside IsolationForest on the pooled rows.
 
     python -m benchmarks.accuracy DIR
 
@@ -11,7 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import farflung
 from farflung.evaluation.experiment import prepare
@@ -20,7 +20,7 @@ from protocol.messages.columns import TableOptions
 
 SPLITS = ("random", "skewed")
 COLUMNS = ["IsolationForest", *(f"{rule}, {split}" for rule in ("neighbours", "vote") for split in SPLITS)]
-COLUMNS += ["normal rows flagged"]
+COLUMNS += [*(f"precision, {each}" for each in ("IsolationForest", *SPLITS)), "normal rows flagged"]
 
 
 def measure(rows, labels, seeds):
@@ -32,9 +32,12 @@ def measure(rows, labels, seeds):
                 scores = farflung.fit(trial.sites, combine=rule, seed=seed).score(trial.test)
                 found[f"{rule}, {split}"].append(roc_auc_score(trial.anomalous, scores))
                 if rule == "neighbours":
+                    found[f"precision, {split}"].append(average_precision_score(trial.anomalous, scores))
                     found["normal rows flagged"].append(np.mean(scores[~trial.anomalous] > 1))
         # Both splits of a seed hold out the same rows.
-        found["IsolationForest"].append(roc_auc_score(trial.anomalous, trial.forest_scores(seed, 0.5)[0]))
+        scores = trial.forest_scores(seed, 0.5)[0]
+        found["IsolationForest"].append(roc_auc_score(trial.anomalous, scores))
+        found["precision, IsolationForest"].append(average_precision_score(trial.anomalous, scores))
     return [np.mean(found[column]) for column in COLUMNS]
 
 

@@ -16,6 +16,7 @@ from anomaly_math.clustering.uniform import (
     normal_rows,
     split_into_groups,
     summarise,
+    without_worst,
 )
 from anomaly_math.runtime.kernel import Floats, Ints
 
@@ -61,20 +62,18 @@ def best_model(points: Floats, recipe: Recipe, seed: Sequence[int]) -> Local:
         for detector in recipe.detectors
     ]
     best = max(trials, key=lambda trial: -1 if trial.quality is None else recipe.index.merit(trial.quality))
-    return Local(best.detector, best.quality, _with_minorities(best, recipe, np.random.default_rng(seed)))
+    return Local(best.detector, best.quality, _final_groups(best, recipe, np.random.default_rng(seed)))
 
 
-def _with_minorities(best: _Trial, recipe: Recipe, random: np.random.Generator) -> Groups:
-    labels = best.labels
-    centroids, sizes = centroids_of(best.points, labels, int(labels.max()) + 1)
+def _final_groups(best: _Trial, recipe: Recipe, random: np.random.Generator) -> Groups:
+    kept, labels = without_worst(best.points, best.labels, recipe.min_group)
+    centroids, sizes = centroids_of(kept, labels, int(labels.max()) + 1)
     most = recipe.most_groups // 4 if recipe.minorities else 0
     members, minority = minorities(best.trimmed, centroids, most, recipe.min_group, random)
     room = recipe.most_groups - len(np.unique(minority))
     if len(centroids) > room:
-        labels = assign(best.points, centroids[np.argsort(-sizes, kind="stable")[:room]], recipe.min_group)
-    return summarise(
-        np.concatenate([best.points, members]), np.concatenate([labels, labels.max() + 1 + minority])
-    )
+        labels = assign(kept, centroids[np.argsort(-sizes, kind="stable")[:room]], recipe.min_group)
+    return summarise(np.concatenate([kept, members]), np.concatenate([labels, labels.max() + 1 + minority]))
 
 
 def _try(detector: str, points: Floats, share: float, recipe: Recipe, random: np.random.Generator) -> _Trial:
@@ -83,7 +82,7 @@ def _try(detector: str, points: Floats, share: float, recipe: Recipe, random: np
     points, clusters, trimmed = points[normal], clusters[normal], points[~normal]
     groups = recipe.groups or len(points) // max(_ROWS_PER_GROUP, 2 * recipe.min_group)
     groups = max(min(groups, recipe.most_groups, len(points) // recipe.min_group), 1)
-    labels = split_into_groups(points, clusters, groups, recipe.min_group, random)
+    labels = split_into_groups(points, clusters, groups, recipe.min_group)
     only_noise = (clusters == NOISE).all()  # with no quality, it is chosen last of all
     quality = None if only_noise else recipe.index.measure(points, labels)
     return _Trial(detector, quality, points, labels, trimmed)

@@ -23,18 +23,26 @@ def kmeans(points: Floats, count: int, random: np.random.Generator) -> Floats:
     return centres
 
 
-def merged(centroids: Floats, masses: Floats, count: int, seed: int) -> tuple[Floats, Ints]:
-    """At most `count` centres for weighted centroids, and the centre of each."""
+def subdivided(points: Floats, count: int) -> Floats:
+    """k-means within one cluster, from its first distinct points. A site needs dozens, so it must be light."""
+    from scipy.cluster.vq import kmeans2
+
+    origin, points = points[0], points[: _ROWS_PER_CENTRE * count] - points[0]
+    starts = np.array(list({row.tobytes(): row for row in points[: 20 * count]}.values())[:count])
+    with one_thread(), warnings.catch_warnings(action="ignore"):  # of a centre that loses its points
+        centres, labels = kmeans2(points, starts, _MAX_ITERATIONS // 2, minit="matrix", check_finite=False)
+    return np.asarray(origin + centres[np.unique(labels)])
+
+
+def merged(centroids: Floats, masses: Floats, count: int, seed: int) -> Ints:
+    """Labels weighted centroids with at most `count` clusters, from 0 with no gaps."""
     from sklearn.cluster import KMeans
 
     if len(centroids) <= count:
-        return centroids, np.arange(len(centroids))
+        return np.arange(len(centroids))
     with one_thread(), warnings.catch_warnings(action="ignore"):
         found = KMeans(count, max_iter=_MAX_ITERATIONS, random_state=seed % (1 << 32))
-        labels = np.unique(found.fit(centroids, sample_weight=masses).labels_, return_inverse=True)[1]
-    sums = np.zeros((labels.max() + 1, centroids.shape[1]))
-    np.add.at(sums, labels, centroids * masses[:, None])
-    return sums / np.bincount(labels, masses)[:, None], labels
+        return np.unique(found.fit(centroids, sample_weight=masses).labels_, return_inverse=True)[1]
 
 
 def assign(points: Floats, centres: Floats, smallest: int) -> Ints:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from anomaly_math.clustering.detectors import NOISE
 from anomaly_math.clustering.geometry import FARTHEST, centroids_of, lengths, nearest_centre
-from anomaly_math.clustering.kmeans import assign, kmeans
+from anomaly_math.clustering.kmeans import assign, subdivided
 from anomaly_math.runtime.kernel import Floats, Ints
 
 _DEVIATIONS = 3  # a radius is the mean distance to the centroid plus this many standard deviations
@@ -53,21 +53,26 @@ def normal_rows(points: Floats, labels: Ints, count: int) -> NDArray[np.bool_]:
     return normal
 
 
-def split_into_groups(
-    points: Floats, labels: Ints, groups: int, min_group: int, random: np.random.Generator
-) -> Ints:
+def split_into_groups(points: Floats, labels: Ints, groups: int, min_group: int) -> Ints:
     """Run k-means in each cluster, for about `groups` groups in all, each of at least `min_group` points."""
     clusters, sizes = np.unique(labels, return_counts=True)
     centres = [
-        kmeans(points[labels == cluster], count, random)
+        subdivided(points[labels == cluster], count)
         for cluster, count in zip(clusters, _share_out(sizes, groups), strict=True)
         if count
     ]
     return assign(points, np.concatenate(centres), min_group)
 
 
+def without_worst(points: Floats, labels: Ints, min_group: int) -> tuple[Floats, Ints]:
+    """Drops the `min_group` worst-fitting points, as an anomaly that trimming missed swells a radius."""
+    kept = np.sort(np.argsort(lengths(offsets(points, labels)), kind="stable")[:-min_group])
+    centroids, sizes = centroids_of(points[kept], labels[kept], int(labels.max()) + 1)
+    return points[kept], assign(points[kept], centroids[sizes > 0], min_group)
+
+
 def summarise(points: Floats, labels: Ints) -> Groups:
-    """Radii come from moments, since the farthest point's distance would give that point away."""
+    """Radii come from moments, which one far point moves little."""
     centroids, counts = centroids_of(points, labels, int(labels.max()) + 1)
     distances = lengths(points - centroids[labels])
     means = np.bincount(labels, distances) / counts

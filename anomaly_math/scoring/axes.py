@@ -3,13 +3,14 @@
 Each figure is a median over sites, so a site with a wrong unit changes none of them.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 
-from anomaly_math.runtime.kernel import Floats
+from anomaly_math.runtime.kernel import Floats, kernel
 
 FARTHEST = 1e12  # in units; a cell beyond is pulled in, so that sums of squares keep their digits
 SHARES = np.linspace(0.02, 0.98, 25)
@@ -60,10 +61,7 @@ class Axes:
     floors: Floats  # the least variance
 
     def points(self, numbers: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            points = _bent(numbers, self.knees) - self.centres
-            points /= self.units
-        return np.clip(points, -FARTHEST, FARTHEST, out=points)
+        return _placed(numbers, self.knees, self.centres, self.units, FARTHEST)
 
     def numbers(self, points: Floats) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -90,9 +88,13 @@ def axes_of(outlines: Sequence[Outline], deviations: Floats, alike: bool = False
 
 def typical(values: Floats, counts: Floats) -> Floats:
     """The lower median over sites, the first axis. A small site has less say, and a large one no more."""
+    return weighted_median(values, _say(counts), 0.45)  # of two sites nearly as large, the lower
+
+
+def weighted_median(values: Floats, weights: Floats, half: float = 0.5) -> Floats:
     order = np.argsort(values, axis=0, kind="stable")
-    so_far = np.take_along_axis(_say(counts), order, axis=0).cumsum(axis=0)
-    middle = np.take_along_axis(order, (so_far >= so_far[-1] / 2).argmax(axis=0)[None], axis=0)
+    so_far = np.take_along_axis(weights, order, axis=0).cumsum(axis=0)
+    middle = np.take_along_axis(order, (so_far >= half * so_far[-1]).argmax(axis=0)[None], axis=0)
     return np.asarray(np.take_along_axis(values, middle, axis=0)[0])
 
 
@@ -114,9 +116,24 @@ def _knees(quantiles: Floats, counts: Floats) -> Floats:
 
 
 def _bent(numbers: Floats, knees: Floats) -> Floats:
-    if not len(curved := np.flatnonzero(knees)):
-        return numbers
-    bent = numbers.copy()
-    with np.errstate(over="ignore"):
-        bent[..., curved] = np.arcsinh((numbers[..., curved] / knees[curved]).clip(-1e300, 1e300))
-    return bent
+    return _placed(numbers, knees, np.zeros(len(knees)), np.ones(len(knees)), 1e300)
+
+
+def _placed(numbers: Floats, knees: Floats, centres: Floats, units: Floats, farthest: float) -> Floats:
+    points = np.array(numbers, order="C")
+    if points.size:
+        _place(points.reshape(-1, len(knees)), np.array([knees, centres, units]), farthest)
+    return points
+
+
+@kernel
+def _place(points: Floats, terms: Floats, farthest: float) -> None:
+    for column in range(points.shape[1]):
+        knee, centre, unit = terms[0, column], terms[1, column], terms[2, column]
+        for row in range(len(points)):
+            cell = points[row, column]
+            if cell == cell:
+                if knee:  # several times faster than asinh
+                    size = min(abs(cell / knee), 1e150)
+                    cell = math.copysign(math.log(size + math.sqrt(size * size + 1)), cell)
+                points[row, column] = min(max((cell - centre) / unit, -farthest), farthest)

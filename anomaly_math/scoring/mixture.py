@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anomaly_math.runtime.kernel import Floats, Ints
-from anomaly_math.scoring.axes import FARTHEST
+from anomaly_math.clustering.geometry import product
+from anomaly_math.runtime.kernel import Floats, Ints, kernel
+from anomaly_math.scoring.axes import FARTHEST, weighted_median
 from anomaly_math.scoring.cells import Categories, Cells
 from anomaly_math.scoring.shapes import root_of, shapes_of, variances
 
@@ -57,13 +58,29 @@ class Mixture:
         costs, points = self._costs(cells, shares), cells.points
         if (gaps := np.isnan(points)).any():
             rows, points = np.flatnonzero(gaps.any(axis=1)), points.copy()
-            points[rows] = self._filled(points[rows], costs[:, rows], random)
+            near = np.array([np.nansum((points[rows] - centre) ** 2, axis=1) for centre in self.centres])
+            points[rows] = self._filled(
+                points[rows], self._likeliest(2 * near, costs[:, rows % costs.shape[1]]), random
+            )
         squares = self.shapes.squares(points, self.centres)
-        total = np.log(squares + _FREEDOM)
-        total *= self._power
-        total += costs + self.shapes.log_volumes[:, None]
-        parts = total.argmin(axis=0)
+        parts = self._likeliest(squares, costs + self.shapes.log_volumes[:, None])
         return Placed(points, parts, squares[parts, np.arange(len(parts))])
+
+    def expected(self, cells: Cells, shares: Floats) -> Floats:
+        """For each gap, the median of what the parts expect, by their likelihoods; then each category's value."""
+        gaps, filled, costs = np.isnan(cells.points), [], self._costs(cells, shares) + np.zeros(len(cells))
+        for part, centre in enumerate(self.centres):
+            parts = np.full(len(cells), part)
+            filled.append(self._filled(cells.points, parts, None))
+            squares = (self.shapes.pulls(filled[-1] - centre, parts) * (filled[-1] - centre)).sum(axis=1)
+            volumes = (
+                self.shapes.log_volumes[part] + (gaps * np.log(self.shapes.diagonals[part])).sum(axis=1) / 2
+            )
+            costs[part] += volumes + self._power * np.log(squares.clip(0) + _FREEDOM)
+        odds = np.nan_to_num(np.exp(costs.min(axis=0) - costs)) + 1e-300
+        weights = np.broadcast_to(odds[:, :, None], (len(odds), *gaps.shape))
+        values = self.categories.commonest(product(odds.T, self.values))
+        return np.hstack([weighted_median(np.array(filled), weights), values])
 
     def misfits(self, placed: Placed, codes: Ints) -> Floats:
         """By row and column, how far repairing that one cell would lower the row's squared distance."""
@@ -92,36 +109,49 @@ class Mixture:
         shifts = (residuals / weights[:, None]).clip(-FARTHEST, FARTHEST)
         own = (scatters / weights[:, None, None]).clip(-(FARTHEST**2), FARTHEST**2)
         own -= [self.shapes.scatter(shift[None]) for shift in shifts]
-        narrowing = np.sqrt(_WIDEST / np.maximum(variances(own), _WIDEST))
-        pooled = np.average(
-            own * [self.shapes.scatter(each[None]) for each in narrowing], axis=0, weights=rows
+        narrowing = np.array(
+            [self.shapes.scatter(np.sqrt(_WIDEST / each.clip(_WIDEST))[None]) for each in variances(own)]
         )
+        pooled = np.average(own * narrowing, axis=0, weights=rows)
         # With few rows for so many columns, most of a correlation is chance.
         spreads, pooled = variances(pooled).copy(), pooled * rows.sum() / (rows.sum() + width)
         variances(pooled)[:] = spreads
-        trust = rows / (rows + _POOLED_ROWS * (width + 10))
-        roots = [
-            root_of(part * each + (1 - part) * pooled, floors) for part, each in zip(trust, own, strict=True)
-        ]
+        trust = (rows / (rows + _POOLED_ROWS * (width + 10)))[:, None, None]
+        roots = [root_of(each, floors) for each in trust * own + (1 - trust) * pooled / narrowing]
         centres = (self.centres[kept] + shifts).clip(-FARTHEST, FARTHEST)
         shares = self.categories.shares(values)
         return Mixture(rows / rows.sum(), centres, np.array(roots), shares, self.categories), kept, pooled
 
     def _costs(self, cells: Cells, shares: Floats) -> Floats:
-        """Minus the log-likelihood, but for the numbers. By part, and by row."""
+        """Minus the log-likelihood, but for the numbers. By part, and by row if there are categories."""
         with np.errstate(divide="ignore"):
             costs = -np.log(shares)[:, None]
         for codes in cells.codes.T:
             costs = costs + self._value_costs[:, codes]
-        return np.broadcast_to(costs, (len(shares), len(cells)))
+        return np.asarray(costs)
 
-    def _filled(self, points: Floats, costs: Floats, random: np.random.Generator | None) -> Floats:
-        """From the part that is nearest in the other cells."""
+    def _likeliest(self, squares: Floats, costs: Floats) -> Ints:
+        """A t density is a power of the squared distance plus a constant, so no logarithm is needed."""
+        scaled = squares + _FREEDOM
+        scaled *= np.exp((costs - costs.min(axis=0)) / self._power)
+        return _first_least(scaled)
+
+    def _filled(self, points: Floats, parts: Ints, random: np.random.Generator | None) -> Floats:
         gaps = np.isnan(points)
-        squares = np.array([np.nansum((points - centre) ** 2, axis=1) for centre in self.centres])
-        parts = (costs + self._power * np.log(squares + _FREEDOM / 2)).argmin(axis=0)
         pulls = self.shapes.pulls(np.where(gaps, 0, points - self.centres[parts]), parts)
         if random:
             pulls += self.shapes.random_pulls(parts, random)
         expected = self.centres[parts] + self.shapes.balance(pulls, parts, gaps)
         return np.where(gaps, np.nan_to_num(expected).clip(-FARTHEST, FARTHEST), points)
+
+
+@kernel
+def _first_least(lines: Floats) -> Ints:
+    """NumPy's argmin down the columns would transpose them first."""
+    places, least = np.zeros(lines.shape[1], np.int64), lines[0].copy()
+    for place in range(1, len(lines)):
+        line = lines[place]
+        for at in range(len(line)):
+            places[at] = place if line[at] < least[at] else places[at]
+            least[at] = min(line[at], least[at])
+    return places

@@ -20,7 +20,6 @@ from anomaly_math.scoring.rules import blame, excused
 _NEAREST_MASS = 0.1
 _REPAIR_FROM, _REPAIR_WEIGHT = 2.0, 0.6  # on the yardstick
 _KNEE = 4.0
-_WRONG = 3.0  # deviations: such a cell is a reason by itself
 _MOST_WRONG = 3
 
 
@@ -37,7 +36,7 @@ class Yardstick(NamedTuple):
         """1 at the alert level. Distance is damped, so that no minority outscores a gross error."""
         wrong = np.maximum((repairs - self.repair) / self.repair_gap - _REPAIR_FROM, 0)
         joined = damped((distances - self.distance) / self.distance_gap) + _REPAIR_WEIGHT * wrong
-        return np.asarray(np.exp(np.arcsinh(joined / 2)) / self.alert)
+        return np.asarray((joined + np.sqrt(joined * joined + 4)).clip(1e-9) / (2 * self.alert))
 
 
 @dataclass(frozen=True)
@@ -116,12 +115,12 @@ class Neighbours:
             misfits = self.mixture.misfits(self.mixture.place(cells, self.shares), cells.codes)
             misfits[:, :width][np.isnan(cells.points)] = 0
             worst = misfits.argmax(axis=1)
-            wrong = misfits[rows, worst] > _WRONG**2
-            blames[wrong, worst[wrong]] = misfits[wrong, worst[wrong]]
+            wrong = (
+                misfits[rows, worst] > (self.yardstick.repair + _REPAIR_FROM * self.yardstick.repair_gap) ** 2
+            )
+            blames[wrong, worst[wrong]] = np.log1p(misfits[wrong, worst[wrong]])
             cells.points[blames[:, :width] > 0], cells.codes[blames[:, width:] > 0] = np.nan, BLANK
-        placed = self.mixture.place(cells, self.shares)
-        values = self.mixture.categories.commonest(self.mixture.values)[placed.parts]
-        return np.hstack([placed.points, values]), blames
+        return self.mixture.expected(cells, self.shares), blames
 
     def _beside_nearest(self, cells: Cells) -> tuple[Floats, Floats]:
         points, whitening = damped(self.mixture.place(cells, self.shares).points), self.groups.whitening

@@ -36,7 +36,7 @@ class Related:
     def balance(self, pulls: Floats, parts: Ints, gaps: Floats) -> Floats:
         """The residuals in the gaps that cancel the pulls there."""
         found, counts = np.zeros_like(pulls), gaps.sum(axis=1)
-        for count in np.unique(counts).tolist():
+        for count in np.unique(counts[counts > 0]).tolist():
             alike = np.flatnonzero(counts == count)
             for rows in np.array_split(alike, 1 + len(alike) * count**2 // _SOLVED_AT_ONCE):
                 at = np.nonzero(gaps[rows])[1].reshape(-1, count)

@@ -12,7 +12,7 @@ from coordinator.sites import Job
 from protocol.messages.fit import CountRealScores, MeasureRows
 from protocol.messages.model import FederatedModel
 
-_SAMPLED_ALERTS = 500  # so that sampling moves the alert rate by about 5% of itself
+_SAMPLED_ALERTS = 300  # so that sampling moves the alert rate by about 6% of itself
 _LEAST_SAMPLE, _MOST_SAMPLED = 100, 400_000
 _LEAST_GAP = 0.25  # deviations; in a table of few distinct rows, the percentiles may be equal
 _MOST_DOUBT = 0.05  # a site's rate is left blank if it could be off by more
@@ -128,10 +128,10 @@ def _with_yardsticks(
 
 
 def _stretches(distances: Floats, sample: _Sample, rows: Floats) -> Floats:
-    """How many times a typical site's each site's median distance is, and at least 1."""
+    """How many times a typical site's each site's 90th percentile is, and at least 1."""
     own = np.split(distances, np.cumsum(np.bincount(sample.sites))[:-1])
-    medians = np.array([np.median(each) for each in own]) + _LEAST_GAP
-    return np.asarray((medians / typical(medians, rows)).clip(1, 1e9))
+    highs = np.array([np.quantile(each, 0.9) for each in own]) + _LEAST_GAP
+    return np.asarray((highs / typical(highs, rows)).clip(1, 1e9))
 
 
 def _yardstick(distances: Floats, repairs: Floats, sample: _Sample, rate: float) -> tuple[Yardstick, Any]:

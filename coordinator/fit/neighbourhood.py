@@ -8,6 +8,7 @@ from anomaly_math.runtime.one_thread import one_thread
 from anomaly_math.scoring.axes import FARTHEST
 from anomaly_math.scoring.cells import Categories
 from anomaly_math.scoring.mixture import Mixture, Sums
+from anomaly_math.scoring.neighbours import damped
 from anomaly_math.scoring.shapes import root_of, variances
 from coordinator.sites import Job
 from protocol.messages.fit import SumParts
@@ -32,7 +33,9 @@ def with_neighbourhood(
     )
 
     def at_most(count: int) -> tuple[Floats, Floats, Floats]:
-        centres, labels = merged(centroids, masses, count, seed)
+        labels = merged(damped(centroids), masses, count, seed)  # or a site in other units would take most
+        centres = np.zeros((labels.max() + 1, centroids.shape[1]))
+        np.add.at(centres, labels, centroids * (masses / np.bincount(labels, masses)[labels])[:, None])
         values = centres[:, width:].clip(0, 1) * np.bincount(labels, counts)[:, None]
         return (
             np.bincount(labels, masses) / masses.sum(),

@@ -68,3 +68,4 @@ def evaluate(
         else:
             print(result.caption())
             print_table([fit.rounded(record) for record in result.records()])
+            print(result.verdict)

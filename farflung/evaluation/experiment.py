@@ -17,6 +17,7 @@ from farflung.api.tabular import Tabular
 from farflung.evaluation.labelled import Labelled, read_labelled, with_sites
 from farflung.evaluation.measures import Measures, measure
 from farflung.evaluation.splitting import Split, deal, hold_out
+from farflung.evaluation.verdict import verdict
 from protocol.errors import InputError
 from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.columns import TableOptions, match_key
@@ -37,6 +38,7 @@ class Evaluation(Tabular):
     marks: list[str]  # the labels that mean an anomaly
     test_rows: int
     test_anomalies: int
+    verdict: str  # whether the combined model beats a site alone
     model: Model = field(repr=False)  # the combined one
     agreement: Agreement = field(repr=False)
 
@@ -50,13 +52,15 @@ class Evaluation(Tabular):
         )
 
     def remarks(self) -> list[str]:
-        return self.agreement.remarks()
+        return [self.verdict, *self.agreement.remarks()]
 
     def records(self) -> list[dict[str, Any]]:
         return [each.record() for each in self.measures]
 
     def as_dict(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in ("split", "marks", "test_rows", "test_anomalies")}
+        plain = {
+            name: getattr(self, name) for name in ("split", "marks", "test_rows", "test_anomalies", "verdict")
+        }
         return {**plain, "measures": self.records(), "model": self.model.as_dict()}
 
 
@@ -164,10 +168,13 @@ def evaluate(
         data, sites, split, test_share, seed, options, settings.get("min_group", DEFAULT_MIN_GROUP)
     )
 
+    scores: dict[str, Floats] = {}
+
     def fitted(name: str, tables: Any, **changes: Any) -> tuple[Model, Measures]:
         progress(f"fitting and testing: {name}")
         model = fit(tables, seed=seed, **settings | changes)
-        return model, measure(name, trial.anomalous, model.scorer.scores(trial.test))
+        scores[name] = model.scorer.scores(trial.test)
+        return model, measure(name, trial.anomalous, scores[name])
 
     model, combined = fitted(COMBINED, trial.sites)
     measures = [combined]
@@ -176,9 +183,12 @@ def evaluate(
             measures.append(fitted(f"{site} alone", trial.sites[site], epsilon=None)[1])
         except InputError:
             continue  # alone, it has no column to measure
+    said = verdict(trial.anomalous, scores.pop(COMBINED), list(scores.values()))
     measures.append(fitted(GLOBAL, trial.pooled, combine="vote", epsilon=None)[1])
     progress(f"fitting and testing: {FOREST}")
     rate = settings.get("alert_rate") or DEFAULT_ALERT_RATE
     measures.append(measure(FOREST, trial.anomalous, *trial.forest_scores(seed, rate)))
     counts = len(trial.test), int(trial.anomalous.sum())
-    return Evaluation(measures, "given" if data.sites else split, data.marks, *counts, model, trial.agreement)
+    return Evaluation(
+        measures, "given" if data.sites else split, data.marks, *counts, said, model, trial.agreement
+    )

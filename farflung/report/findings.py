@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from statistics import median
 from typing import NamedTuple
 
 from coordinator.columns.roles import ColumnRole
@@ -31,10 +30,6 @@ class Contenders(NamedTuple):
 def contenders(result: Evaluation) -> Contenders:
     alone = [each for each in result.measures if each.model not in (COMBINED, GLOBAL, FOREST)]
     return Contenders(result[COMBINED], alone, [result[GLOBAL], result[FOREST]])
-
-
-def median_auc(measures: Sequence[Measures]) -> float:
-    return median(each.roc_auc for each in measures)
 
 
 def outliers_by_site(result: TopResult) -> dict[str, int]:

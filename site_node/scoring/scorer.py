@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from anomaly_math.runtime.cores import in_pieces
 from anomaly_math.runtime.kernel import Floats
 from protocol.messages.columns import Reason
 from protocol.messages.model import FederatedModel, SolvingSet
@@ -14,7 +15,7 @@ from site_node.scoring.judges import ByCells, ByPoints
 from site_node.tables.sampling import take_rows
 from site_node.tables.table import Table
 
-_BLOCK_CELLS = 1 << 19
+_BLOCK_CELLS = 1 << 17
 _EXPLAINED_AT_ONCE = 256
 _HIGHEST_SCORE = 1e300
 
@@ -46,8 +47,13 @@ class Scorer:
     def scores(self, table: Table, site: str | None = None) -> Floats:
         """Finite, and above 1 for a flagged row."""
         judge = self._judge(site)
-        with np.errstate(all="ignore"):
-            scores = np.concatenate([judge.scores(block, self.level) for block in blocks(table, judge.width)])
+        some = list(blocks(table, judge.width))
+
+        def piece(start: int, stop: int) -> Floats:
+            with np.errstate(all="ignore"):
+                return np.concatenate([judge.scores(block, self.level) for block in some[start:stop]])
+
+        scores = np.concatenate(in_pieces(piece, len(some)))
         return np.asarray(np.fmin(scores, _HIGHEST_SCORE, out=scores))
 
     def flagged(

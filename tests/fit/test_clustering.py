@@ -61,7 +61,7 @@ def test_the_normal_share_follows_the_data(random):
 
 def test_groups_are_shared_out_by_size(random):
     labels = np.repeat([0, 1], [900, 300])
-    groups = split_into_groups(random.normal(size=(1_200, 2)) + 50 * labels[:, None], labels, 8, 10, random)
+    groups = split_into_groups(random.normal(size=(1_200, 2)) + 50 * labels[:, None], labels, 8, 10)
     assert [len(set(groups[labels == cluster])) for cluster in (0, 1)] == [6, 2]
 
 
