@@ -24,7 +24,7 @@ def kmeans(points: Floats, count: int, random: np.random.Generator) -> Floats:
 
 
 def subdivided(points: Floats, count: int) -> Floats:
-    """k-means within one cluster, from its first distinct points. A site needs dozens, so it must be light."""
+    """k-means within one cluster, from its first distinct points. It is light, as a site needs many."""
     from scipy.cluster.vq import kmeans2
 
     origin, points = points[0], points[: _ROWS_PER_CENTRE * count] - points[0]

@@ -67,7 +67,7 @@ class Mixture:
         return Placed(points, parts, squares[parts, np.arange(len(parts))])
 
     def expected(self, cells: Cells, shares: Floats) -> Floats:
-        """For each gap, the median of what the parts expect, by their likelihoods; then each category's value."""
+        """A gap takes the median of what the parts expect, by their likelihoods. Categories follow."""
         gaps, filled, costs = np.isnan(cells.points), [], self._costs(cells, shares) + np.zeros(len(cells))
         for part, centre in enumerate(self.centres):
             parts = np.full(len(cells), part)
@@ -112,7 +112,9 @@ class Mixture:
         narrowing = np.array(
             [self.shapes.scatter(np.sqrt(_WIDEST / each.clip(_WIDEST))[None]) for each in variances(own)]
         )
-        pooled = np.average(own * narrowing, axis=0, weights=rows)
+        pooled = np.average(
+            own * narrowing, axis=0, weights=rows * narrowing.min(axis=(1, 2), initial=1) ** 0.5
+        )
         # With few rows for so many columns, most of a correlation is chance.
         spreads, pooled = variances(pooled).copy(), pooled * rows.sum() / (rows.sum() + width)
         variances(pooled)[:] = spreads

@@ -19,7 +19,7 @@ from anomaly_math.scoring.rules import blame, excused
 
 _NEAREST_MASS = 0.1
 _REPAIR_FROM, _REPAIR_WEIGHT = 2.0, 0.6  # on the yardstick
-_KNEE = 4.0
+_KNEE = 2.5
 _MOST_WRONG = 3
 
 
@@ -140,5 +140,7 @@ class Neighbours:
 
 
 def damped(values: Floats) -> Floats:
-    """Nearly unchanged within the knee, and growing as the square root beyond."""
-    return np.asarray(values / np.sqrt(np.sqrt(1 + (values / _KNEE) ** 2)))
+    """Unchanged within the knee, and logarithmic beyond, where a change of unit is only a shift."""
+    far, result = np.flatnonzero(np.abs(values) > _KNEE), values.copy()
+    result.flat[far] = np.copysign(_KNEE * (1 + np.log(np.abs(values.flat[far]) / _KNEE)), values.flat[far])
+    return result

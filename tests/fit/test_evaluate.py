@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import skew
+from sklearn.metrics import roc_auc_score
 
 import farflung
 from farflung.evaluation.measures import measure
 from farflung.evaluation.splitting import deal, hold_out
+from farflung.evaluation.verdict import verdict
 from farflung.synthetic import COLUMNS, zhou_table
 
 
@@ -58,6 +60,7 @@ def test_every_model_is_measured(table):
     names = ["combined", "site1 alone", "site2 alone", "global model", "IsolationForest"]
     assert result.to_frame().model.tolist() == names
     assert (result.marks, result.test_rows, result.test_anomalies) == (["fraud"], 500, 10)
+    assert f"ROC-AUC {result['combined'].roc_auc:.3f} against" in result.as_dict()["verdict"]
     assert min(result[name].roc_auc for name in ("combined", "global model", "IsolationForest")) > 0.97
     assert result["combined"].recall > 0.6
 
@@ -114,3 +117,17 @@ def test_labels_taken_from_the_table_are_not_measured(table):
 def test_labels_in_another_order_are_refused(table):
     with pytest.raises(farflung.InputError, match="another order"):
         farflung.evaluate(table, table.verdict[::-1])
+
+
+def test_the_verdict_tells_a_real_difference_from_noise():
+    random, anomalous = np.random.default_rng(0), np.arange(1_000) < 50
+
+    def said(ours, theirs):
+        combined, *alone = (random.normal(size=1_000) + lead * anomalous for lead in (ours, theirs, theirs))
+        words = verdict(anomalous, combined, alone)
+        assert f"against {np.mean([roc_auc_score(anomalous, each) for each in alone]):.3f}" in words
+        return words
+
+    assert said(2, 1).startswith("The combined model beats a site alone")
+    assert said(1, 2).startswith("The combined model does worse")
+    assert 0.9 <= np.mean(["within noise" in said(1, 1) for _ in range(200)]) < 0.99

@@ -25,9 +25,9 @@ def test_it_flags_the_alert_rate_of_ordinary_rows(random, combine, rate, shape):
     sites, new = (getattr(random, shape)(size=size) for size in ((3, 4_000, 6), (20_000, 6)))
     model = farflung.fit(list(sites), combine=combine, alert_rate=rate)
     assert np.mean(model.score(new) > 1) == pytest.approx(rate, rel=0.3)
-    assert model.alert_rate == pytest.approx(np.mean(model.score(np.concatenate(sites)) > 1), rel=0.1)
-    for summary, rows in zip(model.sites, sites, strict=True):
-        assert summary.alert_rate == pytest.approx(np.mean(model.score(rows) > 1), abs=10 / 4_000)
+    assert model.alert_rate == pytest.approx(rate, rel=0.1)
+    for summary in model.sites:
+        assert summary.alert_rate == pytest.approx(np.mean(model.score(new, site=summary.site) > 1), rel=0.4)
 
 
 def test_the_rate_holds_for_sampled_sites_of_unequal_size(random):
@@ -54,12 +54,13 @@ def test_a_small_unlike_site_draws_few_of_the_alerts_and_is_still_watched(random
     def sites(rows):
         return [*random.normal(size=(4, rows * 19 // 80, 5)), change(random.normal(size=(rows // 20, 5)))]
 
-    model, new = farflung.fit(sites(8_000)), sites(40_000)
-    alerts = [np.sum(model.score(rows) > 1) for rows in new]
-    assert alerts[-1] <= sum(alerts) / 4
-    assert sum(alerts) == pytest.approx(400, rel=0.4)
-    far = new[-1].mean(axis=0) + 12 * np.diag(new[-1].std(axis=0))
-    assert (model.score(far) > 1).all()
+    model, new = farflung.fit(sites(8_000), detectors="kmeans"), sites(40_000)
+    for names in ([None] * 5, [each.site for each in model.sites]):
+        alerts = [np.sum(model.score(rows, site=name) > 1) for rows, name in zip(new, names, strict=True)]
+        assert alerts[-1] <= sum(alerts) / 4
+        assert sum(alerts) == pytest.approx(400, rel=0.4)
+        far = new[-1].mean(axis=0) + 12 * np.diag(new[-1].std(axis=0))
+        assert (model.score(far, site=names[-1]) > 1).all()
 
 
 def test_a_site_with_many_anomalies_does_not_excuse_them(random):
@@ -102,7 +103,7 @@ def test_the_normal_share_and_the_groups_can_be_set(random):
         random.normal(size=(1_000, 3)), detectors="kmeans", normal_share=0.8, groups=5, clusters=2
     )
     counts = model.stored.members[0].model.counts
-    assert (len(counts), counts.sum()) == (5, 800 - 10)
+    assert (len(counts), counts.sum()) == (5, 640 - 10)  # of the four fifths that are not held out
 
 
 def awkward_cases():

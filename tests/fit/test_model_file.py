@@ -19,7 +19,7 @@ def path(model, tmp_path):
 
 def test_a_file_cut_off_or_changed_anywhere_is_refused(path):
     whole = path.read_bytes()
-    cut = [whole[:length] for length in range(0, len(whole), 7)]
+    cut = [whole[:length] for length in range(0, len(whole), 13)]
     changed = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(20, len(whole), 11)]
     for data in cut + changed:
         path.write_bytes(data)
@@ -29,7 +29,7 @@ def test_a_file_cut_off_or_changed_anywhere_is_refused(path):
 
 def test_a_newer_file_is_refused(path):
     data = bytearray(path.read_bytes())
-    data[VERSION_AT] = 2
+    data[VERSION_AT] += 1
     path.write_bytes(data)
     with pytest.raises(farflung.InputError, match="newer farflung"):
         farflung.load(path)

@@ -8,8 +8,9 @@ from scipy.spatial.distance import cdist
 
 from anomaly_math.clustering.uniform import Groups
 from anomaly_math.scoring import alert_level
+from anomaly_math.scoring.format1 import Neighbours
 from anomaly_math.scoring.nearest_mass import mean_distance
-from anomaly_math.scoring.rules import Neighbours, Vote, whitening_of
+from anomaly_math.scoring.rules import Vote
 
 
 def plain_mean_distance(distances, masses, wanted):
@@ -32,7 +33,9 @@ def test_mean_distance_is_exact(seed, count, width, kind):
         points[::3] *= 1e6
     masses, wanted = random.dirichlet(np.ones(count)), random.uniform(0.001, 0.5)
     distances = cdist(points if whitening is None else points @ whitening, centres)
-    means, nearest, least = mean_distance(points, whitening, centres, masses, wanted)
+    codes, surprises = random.integers(5, size=(131, seed % 3)), random.exponential(size=(5, count))
+    distances = np.sqrt(distances**2 + surprises[codes].sum(axis=1))
+    means, nearest, least = mean_distance(points, whitening, centres, masses, wanted, codes, surprises)
     expected = [plain_mean_distance(row, masses, wanted) for row in distances]
     assert means == pytest.approx(expected, rel=1e-9, abs=1e-12)
     assert distances[np.arange(131), nearest] == pytest.approx(distances.min(axis=1))
@@ -56,7 +59,7 @@ def test_vote():
         ([0.9, 0.1], (0.045 * 1 + 0.005 * 9) / 0.05),  # half the lightest site's
     ],
 )
-def test_neighbours(weights, expected):
+def test_neighbours_of_format_1(weights, expected):
     rule = Neighbours([NORTH, SOUTH], np.array(weights), np.ones(2), None, crowd=1)
     assert rule.scores(np.array([[1.0], [100]]), level=2) == pytest.approx([expected / 2, 0])
 
@@ -67,18 +70,6 @@ def test_a_stretch_moves_the_alert_but_keeps_the_rank():
     assert scores == pytest.approx([0.5, 0.95, 1.5, 1.5])
 
 
-def test_whitening_inverts_the_pooled_covariance():
-    whitening = whitening_of([np.array([[4.0, 2], [2, 2]]), np.eye(2)], [1, 2], np.zeros(2))
-    pooled = np.array([[2, 2 / 3], [2 / 3, 4 / 3]])
-    assert np.linalg.inv(whitening @ whitening.T) == pytest.approx(pooled / (5 / 3) + 0.05 * np.eye(2))
-    assert whitening_of([np.zeros((2, 2))], [5], np.zeros(2)) is None
-
-
-def test_a_step_sets_a_floor_under_a_variance():
-    whitening = whitening_of([np.diag([0.0, 1])], [5], np.array([6.0, 1]))
-    assert np.linalg.inv(whitening @ whitening.T) == pytest.approx(np.diag([3, 1]) / 2 + 0.05 * np.eye(2))
-
-
 @pytest.mark.parametrize(
     ("crowd", "expected"), [(0.02, 0.9 + 0.1 * 2 / 4), (0.05, (0.025 + 0.075 * 11) / 0.1 / 4)]
 )
@@ -87,38 +78,35 @@ def test_a_minority_is_excused_only_if_it_is_a_crowd(crowd, expected):
     assert rule.scores(np.array([[-1.0]]), level=4) == pytest.approx([expected])  # beside 2.5% of the mass
 
 
-@given(st.integers(0, 9999), st.integers(1, 25), st.integers(0, 400), st.integers(0, 3))
-def test_a_histogram_is_exact_at_its_starts_and_has_no_small_bin(seed, min_group, more, digits):
-    scores = np.random.default_rng(seed).exponential(size=min_group + more).round(digits) + 1e-4
-    histogram = alert_level.Histogram.of(scores, min_group)
-    assert histogram.counts.min() >= min_group
-    assert histogram.counts.sum() == len(scores)
-    for start in histogram.starts[:-1].tolist():
-        assert histogram.share_above(start) == np.mean(scores > alert_level.edge(start))
-    shares = [histogram.share_above(bin_) for bin_ in range(-600, 1_200, 37)]
-    assert shares == sorted(shares, reverse=True)
-
-
 @pytest.mark.parametrize("rate", [0.001, 0.01, 0.2])
-def test_the_level_flags_the_rate_over_unlike_sites(rate):
+def test_the_level_flags_the_rate_of_the_weight(rate):
     random = np.random.default_rng(0)
-    sites = [random.gamma(shape, size=rows) for shape, rows in ((2, 50_000), (5, 3_000), (3, 300))]
-    level = alert_level.alert_bin(
-        [alert_level.Histogram.of(s, 10) for s in sites], list(map(len, sites)), rate
-    )
-    assert np.mean(np.concatenate(sites) > alert_level.edge(level)) == pytest.approx(rate, rel=0.1)
+    values, weights = random.gamma(3, size=20_000), random.uniform(1, 5, 20_000)
+    level = alert_level.level_of(values, weights, rate)
+    assert np.average(values > level, weights=weights) == pytest.approx(rate, rel=0.05)
 
 
-def test_rows_tied_at_the_level_are_not_flagged():
-    scores = np.repeat([1.0, 2.0], [800, 200])
-    assert alert_level.edge(alert_level.alert_bin([alert_level.Histogram.of(scores, 10)], [1_000], 0.05)) >= 2
+@pytest.mark.parametrize(("tied", "flagged"), [(9, True), (19, True), (21, False), (200, False)])
+def test_a_tie_is_flagged_whole_if_that_is_nearer_to_the_rate(tied, flagged):
+    values = np.repeat([1.0, 4.0], [1_000 - tied, tied])
+    assert alert_level.level_of(values, np.ones(1_000), 0.01) == pytest.approx(2 if flagged else 32**0.5)
 
 
-@pytest.mark.parametrize("far", [3, 9, 10, 15, 20])
-def test_a_gap_in_the_scores_does_not_throw_the_level_far_out(far):
-    random = np.random.default_rng(far)
-    sites = [np.append(random.gamma(9, size=500), random.normal(300, 3, far)) for _ in range(4)]
-    level = alert_level.edge(
-        alert_level.alert_bin([alert_level.Histogram.of(s, 10) for s in sites], [500 + far] * 4, 0.01)
-    )
-    assert 0.005 < np.mean(np.concatenate(sites) > level) < 0.02
+@pytest.mark.parametrize("tail", ["gamma", "pareto"])
+@pytest.mark.parametrize("true_level", [0.7, 1, 1.5, 4])
+def test_noisy_counts_of_real_scores_correct_the_level(tail, true_level):
+    random = np.random.default_rng(0)
+    scores = random.gamma(6, size=6_000) if tail == "gamma" else 1 + random.pareto(3, 6_000)
+    scores *= true_level / np.quantile(scores, 0.99)
+    counts = np.bincount(np.searchsorted(alert_level.EDGES, scores), minlength=len(alert_level.EDGES) + 1)
+    levels = [
+        alert_level.corrected_level(counts + random.normal(0, 6.6, len(counts)), 6.6, 6_000, 0.01)
+        for _ in range(20)
+    ]
+    assert 0.005 < np.quantile([np.mean(scores > level) for level in levels], 0.05) < 0.012
+    assert 0.008 < np.quantile([np.mean(scores > level) for level in levels], 0.95) < 0.02
+
+
+def test_counts_that_are_all_noise_leave_the_level_near_the_stand_ins():
+    noise = np.random.default_rng(0).normal(0, 300, len(alert_level.EDGES) + 1)
+    assert 0.8 < alert_level.corrected_level(noise, 300, 200, 0.01) < 1.3

@@ -62,7 +62,8 @@ def test_a_broken_correlation_is_found_and_blamed(default):
     table.loc[5, ["height", "weight"]] = 155, 85  # each is ordinary alone
     (worst,) = farflung.score(default, table, n=1).worst
     assert worst.row == 5
-    assert {reason.column for reason in worst.reasons} == {"height", "weight"}
+    (reason,) = worst.reasons  # repairing either cell mends the row
+    assert (reason.column, reason.usual > reason.value) in [("height", True), ("weight", False)]
 
 
 def test_a_saved_model_scores_alike_and_remembers_missing_tokens(model, tmp_path):

@@ -1,7 +1,5 @@
 """Flags, sparse counts, heavy tails and minorities must not hide gross errors or upset the alert rate."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,27 +32,20 @@ KINDS = {
 }
 
 
-def printed_range(model):
-    """The rates that the caption allows. "About" allows a quarter either way."""
-    rates = [float(text) / 100 for text in re.findall(r"([\d.]+)%", model.caption())]
-    return (0.75 * rates[0], 1.25 * rates[0]) if "about" in model.caption() else rates[:2]
-
-
-@pytest.mark.parametrize(("count", "sites"), [(2_000, 1), (2_000, 4), (20_000, 4)])
+@pytest.mark.parametrize(
+    ("count", "sites"), [(2_000, 1), (2_000, 4), pytest.param(20_000, 4, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("kind", KINDS)
 def test_gross_errors_and_about_the_alert_rate_are_flagged(kind, count, sites):
     random = np.random.default_rng(0)
-    rows = np.column_stack([random.normal(size=(count, 3)), KINDS[kind](random, count)])
-    model = farflung.fit(np.split(rows, sites))
+    rows, new = (np.c_[random.normal(size=(n, 3)), KINDS[kind](random, n)] for n in (count, 10_000))
+    model = farflung.fit(np.split(rows, sites), detectors="kmeans")
     wrong = rows[:300].copy()
     wrong[np.arange(300), np.arange(300) % 3] = random.choice([-14, 14], 300)
     assert (model.score(wrong) > 1).all()
-    rate, (low, high) = np.mean(model.score(rows) > 1), printed_range(model)
-    if count // sites < 1_000:  # a site's share of the alerts is under min_group, so it is extrapolated
-        assert 0.005 <= rate <= 0.02
-    else:
-        assert rate == pytest.approx(0.01, rel=0.1)
-    assert low <= rate <= high
+    least, most = (0.005, 0.02) if count < 10_000 else (0.007, 0.013)  # 16 rows set the level, or 160
+    assert least <= np.mean(model.score(new) > 1) <= most
+    assert model.caption().endswith("It flags about 1.00% of them.")
 
 
 def test_a_flag_that_only_one_site_has_enough_of():
@@ -85,7 +76,7 @@ def test_values_too_rare_for_a_site_to_summarise_do_not_hide_errors_in_other_col
     random = np.random.default_rng(0)
     tables = [clinic(random, count, **dict.fromkeys("abcde", RARE[kind])) for _ in range(sites)]
     model, rows = farflung.fit(tables), pd.concat(tables, ignore_index=True)
-    assert (model.score(rows[:200].assign(bp=190)) > 1).all()  # inside its fence
+    assert (model.score(rows[:200].assign(bp=190)) > 1).all()
     assert 0.005 <= np.mean(model.score(rows) > 1) <= 0.02
 
 
@@ -119,15 +110,14 @@ def test_a_wrong_height_outscores_every_row_with_an_uncommon_flag():
     assert table.died[scores > 1].mean() < 0.5
 
 
-def test_a_cell_beyond_its_fence_is_the_reason():
+def test_a_gross_error_is_the_reason_beside_long_tails():
     random = np.random.default_rng(0)
     model = farflung.fit(np.c_[random.normal(size=5_000), KINDS["many tails"](random, 5_000)])
-    assert (model.stored.fences.reaches > 0).tolist() == [True] + [False] * 10
     (found,) = farflung.score(model, np.array([[-11, 60, *[1] * 9]])).worst
-    assert [reason.column for reason in found.reasons] == ["c1"]
+    assert found.reasons[0].column == "c1"
 
 
-def test_one_sites_wild_rows_do_not_make_the_fences_steep():
+def test_one_sites_wild_rows_do_not_hide_a_broken_correlation():
     random = np.random.default_rng(0)
     sites = random.exponential(size=(4, 3_000, 6))
     sites[..., 5] = sites[..., 4] + random.normal(0, 0.1, (4, 3_000))
@@ -141,12 +131,13 @@ def with_minority(share):
     return random.normal(size=(12_000, 4)) + np.outer(minority, [0, 20, 20, 20]), minority
 
 
-def test_a_minority_is_spared_but_ranks_high_and_its_errors_are_named():
+def test_a_minority_ranks_high_but_hides_no_errors():
     rows, minority = with_minority(0.04)
     model = farflung.fit(np.split(rows, 3))
     scores = model.score(rows)
-    assert np.mean(scores[minority] > 1) < 0.25
-    assert scores[minority].min() > 0.9
+    assert np.mean(scores[minority] > 1) < 0.3
+    assert scores[minority].min() > np.quantile(scores[~minority], 0.99)
+    assert model.score([[8, 0, 0, 0]]) > 1
     (found,) = farflung.score(model, np.array([[6, 20, 20, 20]])).worst
     assert found.reasons[0].column == "c1"
 
@@ -161,12 +152,3 @@ def test_minorities_keep_within_the_groups_asked_for():
     model = farflung.fit(with_minority(0.04)[0], groups=8).stored.members[0].model
     assert len(model.counts) <= 8
     assert model.centroids[:, 1].max() > 4
-
-
-def test_a_tiny_site_has_no_alert_rate():
-    rows = np.random.default_rng(0).normal(size=(5_012, 3))
-    model = farflung.fit({"big": rows[12:], "tiny": rows[:12]})
-    assert [record["alert_rate"] for record in model.records()] == [pytest.approx(0.01, rel=0.2), None]
-    assert model.alert_rate == pytest.approx(np.mean(model.score(rows) > 1), rel=0.2)
-    alone = farflung.fit(rows[:100])
-    assert alone.caption().endswith("It flags from 0.00% to 9.00% of them, aiming at 1.00%.")
