@@ -19,7 +19,7 @@ from farflung.evaluation.labelled import read_labelled
 from protocol.messages.columns import TableOptions
 
 SPLITS = ("random", "skewed")
-COLUMNS = ["IsolationForest", *(f"{rule}, {split}" for rule in ("neighbours", "vote") for split in SPLITS)]
+COLUMNS = ["IsolationForest", *SPLITS]
 COLUMNS += [*(f"precision, {each}" for each in ("IsolationForest", *SPLITS)), "normal rows flagged"]
 
 
@@ -28,12 +28,10 @@ def measure(rows, labels, seeds):
     for seed in seeds:
         for split in SPLITS:
             trial = prepare(data, 5, split, 1 / 3, seed, TableOptions())
-            for rule in ("neighbours", "vote"):
-                scores = farflung.fit(trial.sites, combine=rule, seed=seed).score(trial.test)
-                found[f"{rule}, {split}"].append(roc_auc_score(trial.anomalous, scores))
-                if rule == "neighbours":
-                    found[f"precision, {split}"].append(average_precision_score(trial.anomalous, scores))
-                    found["normal rows flagged"].append(np.mean(scores[~trial.anomalous] > 1))
+            scores = farflung.fit(trial.sites, seed=seed).score(trial.test)
+            found[split].append(roc_auc_score(trial.anomalous, scores))
+            found[f"precision, {split}"].append(average_precision_score(trial.anomalous, scores))
+            found["normal rows flagged"].append(np.mean(scores[~trial.anomalous] > 1))
         # Both splits of a seed hold out the same rows.
         scores = trial.forest_scores(seed, 0.5)[0]
         found["IsolationForest"].append(roc_auc_score(trial.anomalous, scores))

@@ -13,7 +13,7 @@ import numpy as np
 from anomaly_math.runtime.kernel import Floats, kernel
 
 FARTHEST = 1e12  # in units; a cell beyond is pulled in, so that sums of squares keep their digits
-SHARES = np.linspace(0.02, 0.98, 25)
+SHARES = np.linspace(0.04, 0.96, 25)  # short of the ends, where the errors are
 
 _BELL = np.array([NormalDist().inv_cdf(share) for share in SHARES])
 _KNEES = (0, 1, 1 / 4, 1 / 16)  # of the median size. 0 is a straight axis

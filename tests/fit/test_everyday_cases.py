@@ -179,3 +179,10 @@ def test_the_least_alike_site_is_named_whatever_the_seed(hospitals, random, seed
     assert said([*alike, alike[1].assign(ward="a")]).endswith(
         "site4 is least like the others, most of all in ward."
     )
+
+
+def test_errors_in_the_training_rows_do_not_pass_for_a_long_tail(random):
+    sites = random.normal(size=(3, 150, 2))
+    sites[:, :3, 0] = [[10, 20, 30], [-11, -22, -33], [12, 24, 36]]
+    scores = farflung.fit(list(sites), **QUICK).score(np.concatenate(sites)).reshape(3, -1)
+    assert scores[:, :3].min() > scores[:, 3:].max()

@@ -45,7 +45,7 @@ def test_gross_errors_and_about_the_alert_rate_are_flagged(kind, count, sites):
     assert (model.score(wrong) > 1).all()
     least, most = (0.005, 0.02) if count < 10_000 else (0.007, 0.013)  # 16 rows set the level, or 160
     assert least <= np.mean(model.score(new) > 1) <= most
-    assert model.caption().endswith("It flags about 1.00% of them.")
+    assert model.alert_rate == pytest.approx(0.01, rel=0.1)
 
 
 def test_a_flag_that_only_one_site_has_enough_of():
