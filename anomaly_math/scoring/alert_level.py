@@ -4,8 +4,9 @@ import numpy as np
 
 from anomaly_math.runtime.kernel import Floats
 
-EDGES = np.array([0.6, 0.75, 0.9, 1.1, 1.35, 1.7, 2.2, 3, 4.5])  # of the scores that a private site counts
+EDGES = np.array([0.6, 0.75, 0.9, 1.1, 1.35, 1.7, 2.2, 3, 4, 5.5])  # of the scores that a private site counts
 
+_SMALL_COUNT = 20
 _LEVELS, _SLOPES = np.meshgrid(np.geomspace(1 / 3, 20, 200), np.geomspace(1, 20, 30))
 
 
@@ -41,18 +42,19 @@ def corrected_level(counts: Floats, noise: float, rows: float, rate: float) -> f
 
     The tail is taken as a power law near the level. The noisier the counts, the nearer the result stays to 1.
     """
-    above = rows * np.minimum(rate * (EDGES[:, None, None] / _LEVELS) ** -_SLOPES, 1)
-    expected = -np.diff(above, axis=0, append=0)
-    seen = counts[1:, None, None]
-    loose = 0.1 + 0.5 * np.abs(np.log(EDGES[:, None, None] / _LEVELS))  # the law holds less, the farther away
+    offsets = np.log(EDGES[:, None, None] / _LEVELS)
+    expected = -np.diff(rows * np.minimum(rate * np.exp(-_SLOPES * offsets), 1), axis=0, append=0)
+    seen, loose = counts[1:, None, None], 0.1 + 0.5 * np.abs(offsets)  # the law holds less, the farther away
     variances = noise**2 + expected + (loose * np.maximum(expected, seen)) ** 2 + 1
     misfit = ((seen - expected) ** 2 / variances + np.log(variances)).sum(axis=0)
-    beyond = np.array([np.interp(np.log(_LEVELS[0]), np.log(EDGES), np.cumsum(counts[:0:-1])[::-1])])
-    doubt = noise**2 * np.maximum((EDGES[:, None] > _LEVELS[0]).sum(axis=0), 1) + (0.2 * rate * rows) ** 2
-    misfit += (beyond - rate * rows) ** 2 / doubt
+    # Whatever the tail's shape, the count above the level must be about right.
+    doubt = noise**2 * (offsets > 0).sum(axis=0).clip(1) + (0.2 * rate * rows) ** 2
+    misfit += (count_above(counts, _LEVELS) - rate * rows) ** 2 / doubt
     misfit += (np.log(_LEVELS) / 0.5) ** 2 + (np.log(_SLOPES / 4) / 0.5) ** 2
     return float(np.exp(np.average(np.log(_LEVELS), weights=np.exp((misfit.min() - misfit) / 2))))
 
 
-def count_above(counts: Floats, level: float) -> float:
-    return float(np.interp(np.log(level), np.log(EDGES), np.cumsum(counts[:0:-1])[::-1]))
+def count_above(counts: Floats, levels: Floats | float) -> Floats:
+    """Between edges, a large count falls geometrically. A small one may be negative, from noise."""
+    heights = np.arcsinh(np.cumsum(counts[:0:-1])[::-1] / _SMALL_COUNT)
+    return np.asarray(_SMALL_COUNT * np.sinh(np.interp(np.log(levels), np.log(EDGES), heights)))

@@ -68,6 +68,7 @@ class Categories:
         table = np.zeros((len(self.overall) + 1, len(shares)))
         for span in self.spans:
             table[span] = 2 * np.log(shares[:, span].max(axis=1) / shares[:, span].T)
+            table[span.stop - 1] *= 2  # it stands for many values, each far rarer than all together
         return table
 
     def commonest(self, shares: Floats) -> Floats:

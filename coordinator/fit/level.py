@@ -68,7 +68,7 @@ def with_real_level(
     told = []
     for reply, made_up in zip(replies, alerts, strict=True):
         doubt = 2 * reply.noise * max(int((level < EDGES).sum()), 1) ** 0.5 / max(reply.rows, 1)
-        share = min(max(count_above(reply.counts, level) / max(reply.rows, 1), 0), 1)
+        share = min(max(float(count_above(reply.counts, level)) / max(reply.rows, 1), 0), 1)
         if not reply.rows:
             told.append(made_up | {"few_alerts": True, "counted": False})
         elif doubt > _MOST_DOUBT:

@@ -186,3 +186,11 @@ def test_errors_in_the_training_rows_do_not_pass_for_a_long_tail(random):
     sites[:, :3, 0] = [[10, 20, 30], [-11, -22, -33], [12, 24, 36]]
     scores = farflung.fit(list(sites), **QUICK).score(np.concatenate(sites)).reshape(3, -1)
     assert scores[:, :3].min() > scores[:, 3:].max()
+
+
+@pytest.mark.parametrize("typos", [1, 9])
+def test_a_mistyped_category_is_flagged_though_the_training_rows_have_it(random, typos):
+    table = vitals(random, 3_000).assign(ward=random.choice(["medical", "surgery", "cardiac"], 3_000))
+    table.loc[: typos - 1, "ward"] = "surgrey"
+    worst = farflung.score(farflung.fit(table, **QUICK), table[:typos]).worst
+    assert [row.reasons[0].column for row in worst] == ["ward"] * typos
