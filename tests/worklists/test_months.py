@@ -112,6 +112,7 @@ def test_each_months_new_rows_are_exactly_the_newly_flagged_ones(cluster, tmp_pa
         assert lines(cluster, "north", third)[edited]["new"] == "1"
 
 
+@pytest.mark.slow
 def test_a_job_that_starts_again_leaves_one_worklist(cluster, tmp_path):
     admissions("north", 1).to_csv(tmp_path / "north.csv", index=False)
     model = farflung.fit(admissions("south", 0), id="patient", detectors="kmeans")
