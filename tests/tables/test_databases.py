@@ -20,6 +20,7 @@ from site_node.tables.read import read_chunks, read_table
 from tests.daemons import Cluster
 from tests.databases import PASSWORD, start_database
 from tests.tables.contents import ids, read, refusal
+from tests.test_manual import blocks
 
 VISITS = "SELECT * FROM visits ORDER BY patient"
 
@@ -233,14 +234,7 @@ def test_a_query_needs_a_database(tmp_path):
         farflung.top(tmp_path / "t.csv", query=VISITS)
 
 
-DERIVED = """
-SELECT payment, amount,
-       EXTRACT(HOUR FROM paid_at) AS hour_of_day,
-       amount / NULLIF(AVG(amount) OVER (
-           PARTITION BY customer ORDER BY paid_at, payment
-           ROWS BETWEEN 20 PRECEDING AND 1 PRECEDING), 0) AS times_usual
-FROM payments ORDER BY payment
-"""
+DERIVED = blocks("docs/routine.md", "sh")[0][1].split('"')[1]
 
 
 def test_a_query_derives_the_hour_and_the_amount_beside_the_usual_one(database):
@@ -255,7 +249,7 @@ def test_a_query_derives_the_hour_and_the_amount_beside_the_usual_one(database):
     sql = DERIVED
     if database.kind == "sqlite":
         sql = sql.replace("EXTRACT(HOUR FROM paid_at)", "strftime('%H', paid_at) + 0")
-    assert read(queried(database.url, sql), id="payment") == {
+    assert read(queried(database.url, sql), id="payment", ignore=("customer", "paid_at")) == {
         "amount": [10, 0, 30, 5, 250],
         "hour_of_day": [9, 10, 23, 0, 3],
         "times_usual": [None, None, 3, None, 12.5],
