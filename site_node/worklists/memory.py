@@ -7,7 +7,7 @@ The file is not among the worklists, whose folder may be cleared out, or be a ne
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,7 +57,7 @@ class Memory:
         run_sql("INSERT OR IGNORE INTO names VALUES (?)", [site])
         run_sql("INSERT OR IGNORE INTO layouts (columns) VALUES (?)", [columns])
         (layout,) = run_sql("SELECT layout FROM layouts WHERE columns = ?", [columns]).fetchone()
-        known = self._entries()
+        known = self._entries(set(prints.ids))
         unchanged = self._unchanged(known, prints)
         # An edited row is the same row, but the same patient on another day is not.
         edited = {(each.id, each.dates): each for each in known}
@@ -79,8 +79,9 @@ class Memory:
         """What the lists have called this site. A coordinator may know it by another name than its own."""
         return {name for (name,) in self._database.execute("SELECT name FROM names")}
 
-    def _entries(self) -> list[Entry]:
-        return [Entry(*each) for each in self._database.execute("SELECT * FROM entries ORDER BY entry")]
+    def _entries(self, ids: Container[str | None] | None = None) -> list[Entry]:
+        stored = self._database.execute("SELECT * FROM entries ORDER BY entry")
+        return [Entry(*each) for each in stored if ids is None or each[1] in ids]
 
     def _unchanged(self, known: Iterable[Entry], prints: Prints) -> dict[int, Entry]:
         """By place in `prints`. Only the columns of both times count, since a refit may change them."""
