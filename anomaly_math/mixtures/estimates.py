@@ -13,18 +13,35 @@ _FLOOR = 0.3  # of the noise in an eigenvalue: a direction may be thinner, but t
 _THINNEST = 1e-3
 
 
-def shrunk(lines: Floats, noise: Floats | float) -> Floats:
+def shrunk(lines: Floats, noise: float, least: float = 0) -> Floats:
     """James and Stein's estimate of each line, whose entries have noise of that deviation."""
+    return np.asarray(lines * _gains(lines, noise, least)[:, None])
+
+
+def _gains(lines: Floats, noise: float, least: float) -> Floats:
     squares = np.maximum(np.square(lines).sum(axis=1), 1e-200)
-    return np.asarray(lines * np.maximum(1 - np.square(noise) * lines.shape[1] / squares, 0)[:, None])
+    return np.asarray(np.maximum(1 - noise**2 * lines.shape[1] / squares, least))
 
 
-def refined_root(root: Floats, covariance: Floats, noise: float) -> Floats:
+def overall_root(root: Floats, centroids: Floats, counts: Floats) -> Floats:
+    """Of the covariance within groups and between them together, with no direction too thin to widen."""
+    shares = counts / counts.sum()
+    parts = np.vstack([root, (centroids - shares @ centroids) * np.sqrt(shares)[:, None]])
+    if len(root) == 1:
+        return np.sqrt(np.square(parts).sum(axis=0, keepdims=True) + _THINNEST)
+    return np.linalg.cholesky(parts.T @ parts + _THINNEST * np.eye(len(root)), upper=True)
+
+
+def refined_root(root: Floats, covariance: Floats, noise: float, least_gain: float) -> Floats:
     """`covariance` is of points whitened by `root`, with noise of that deviation off its diagonal.
 
-    Noise pushes eigenvalues apart, so each is moved back by the others' push (Bun, Bouchaud and Potters).
+    What does not stand out from the noise changes the root only by the share `least_gain`. Noise
+    pushes eigenvalues apart, so each is moved back by the others' push (Bun, Bouchaud and Potters).
     """
-    variances, directions = np.linalg.eigh(covariance)
+    sphere = np.eye(len(root))
+    gain = _gains((covariance - sphere).reshape(1, -1), noise, least_gain)[0]
+    variances, directions = np.linalg.eigh(sphere + gain * (covariance - sphere))
+    noise *= gain
     gaps = variances[:, None] - variances
     variances = variances - 2 * noise**2 * (gaps / (gaps**2 + noise**2 + 1e-24)).sum(axis=1)
     floor = max(_FLOOR * noise * math.sqrt(len(variances)), _THINNEST)

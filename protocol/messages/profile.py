@@ -69,11 +69,8 @@ class Profile(Message):
     @property
     def filled_shares(self) -> Vector:
         """By number and then by category. A count within the noise of none or all is taken as that."""
-        line, doubt = self.filled.values[0], 2.5 * self.filled.noise
-        share = line / (self.weight or 1)
-        return np.where(
-            share >= 1 - _ROUNDING - doubt / (self.weight or 1), 1, np.where(line <= doubt, 0, share)
-        )
+        share, doubt = (each / (self.weight or 1) for each in (self.filled.values[0], 3 * self.filled.noise))
+        return np.where(share >= 1 - _ROUNDING - doubt, 1, np.where(share <= min(doubt, 0.1), 0, share))
 
     @property
     def never_negative(self) -> NDArray[np.bool_]:

@@ -5,13 +5,22 @@ and a tight relation between columns outlives it. What a row adds follows from t
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from anomaly_math.arrays import Floats
-from anomaly_math.mixtures.estimates import coloured, refined_diagonal, refined_root, seeds, shares_of, shrunk
+from anomaly_math.mixtures.estimates import (
+    coloured,
+    overall_root,
+    refined_diagonal,
+    refined_root,
+    seeds,
+    shares_of,
+    shrunk,
+)
 from anomaly_math.mixtures.warp import warped
-from protocol.messages.release import LENGTHS, MAX_RELATED, Mixture
+from protocol.messages.release import LENGTHS, MAX_RELATED, Batch, Mixture
 from site_node.privacy.cells import Cells
 from site_node.privacy.noise import Budget
 
@@ -21,9 +30,11 @@ _STEP_SHARE = 0.1
 _GAP_SWEEPS = 3
 
 
-def mixture_of(cells: Cells, budget: Budget, weight: float) -> Mixture:
-    """Which sums are taken follows from the count of rows and columns alone."""
+def mixture_of(cells: Cells, budget: Budget, weight: float, earlier: Sequence[Batch]) -> Mixture:
+    """Which sums are taken follows from the count of rows and columns, and from `earlier`."""
     sums = _Sums(cells, budget, weight)
+    if earlier:
+        sums.start_from(earlier)
     noise = budget.noise(_STEP_SHARE) * sums.bound
     count = min(int(weight / (_PRECISION * noise)), _MOST_GROUPS) if noise else 1  # files need no stand-in
     sums.take_mean(0.15 if count < 3 else 0.05)
@@ -59,10 +70,20 @@ class _Sums:
         self.values = np.zeros((1, self._indicators.shape[1]))
         worth_relating = budget.noise(1) * self.bound**2 * math.sqrt(width) < 3.5 * weight
         self.root = np.eye(width) if 1 < width <= MAX_RELATED and worth_relating else np.ones((1, width))
+        self._least_gain: float | None = None  # after earlier batches, this one's part in an average
+
+    def start_from(self, earlier: Sequence[Batch]) -> None:
+        """Sums then measure how this batch differs from the last, and count for less if it does not."""
+        last = earlier[-1].mixture
+        self.centroids = last.mean[None]
+        root = overall_root(last.root, last.centroids, last.counts)
+        self.root = np.diag(root[0]) if len(root) < len(self.root) else root
+        self._least_gain = 1 / (1 + sum(np.square(each.profile.weight / self._weight) for each in earlier))
 
     def take_mean(self, share: float) -> None:
         found = self._budget.sum("mean", share, self._white(), self.bound)
-        self.centroids = coloured(shrunk(found.values, found.noise) / self._weight, self.root)
+        shift = shrunk(found.values, found.noise, self._least_gain or 0)
+        self.centroids = self.centroids + coloured(shift / self._weight, self.root)
 
     def take_shape(self, name: str, share: float) -> tuple[Floats, Floats]:
         """Refines the root. Returns the covariance as it was measured, and each entry's noise."""
@@ -74,11 +95,11 @@ class _Sums:
         found = self._budget.sum(name, share, white, self.bound, by=white / self.bound)
         covariance = (found.values + found.values.T) * self.bound / (2 * self._weight)
         noise, before = found.noise * self.bound / (math.sqrt(2) * self._weight), root.T @ root
-        self.root = refined_root(root, covariance, noise)
+        self.root = refined_root(root, covariance, noise, self._least_gain or 1)
         return root.T @ covariance @ root, noise * np.sqrt(np.outer(*[before.diagonal()] * 2) + before**2)
 
     def split(self, count: int) -> None:
-        random = np.random.default_rng(0)
+        random, self._least_gain = np.random.default_rng(0), None
         self._whole = np.hstack([self.centroids + coloured(self._white(), self.root), self._indicators])
         self.centroids = self.centroids + seeds(self.root, count, random)
         self.values = random.normal(scale=0.1, size=(count, self._indicators.shape[1]))

@@ -38,7 +38,7 @@ def publish(
         date=f"{datetime.now(UTC):%Y-%m-%d}",
         rows=len(table),
         profile=profile_of(cells, Budget(rho and rho * PROFILE_SHARE, weights), total),
-        mixture=mixture_of(cells, Budget(rho and rho * GROUPS_SHARE, weights), total),
+        mixture=mixture_of(cells, Budget(rho and rho * GROUPS_SHARE, weights), total, earlier),
     )
 
 

@@ -76,6 +76,17 @@ def test_gaps_and_unnamed_values_keep_their_shares(drawn):
     assert not drawn.diet.str.contains("special").any()
 
 
+def test_small_later_batches_keep_what_a_large_one_found():
+    first = read_table(patients(0).assign(constant=1.0), TableOptions())
+    schema = draft_schema(first, 10)
+    batches = [publish(first, schema, rho_of(8))]
+    for seed in range(1, 31):
+        later = read_table(patients(seed, 50).assign(constant=1.0), TableOptions())
+        batches.append(publish(later, schema, rho_of(8), earlier=batches))
+    numbers = stand_in(Release(site="north", declared=schema, epsilon=8, batches=tuple(batches[1:]))).numbers
+    assert np.nanmedian(np.abs(numbers[:, 0] - 100 - numbers[:, 1])) < 2.8  # 2.0 in the real rows
+
+
 def test_a_release_always_gives_the_same_stand_in_and_two_releases_differ(release):
     np.testing.assert_array_equal(stand_in(release).numbers, stand_in(release).numbers)
     assert not np.array_equal(

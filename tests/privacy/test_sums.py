@@ -45,13 +45,14 @@ def batches(draw):
 
 
 @settings(max_examples=80)
-@given(batches())
-def test_blanking_a_person_moves_no_sum_past_its_bound(batch):
+@given(batches(), st.booleans())
+def test_blanking_a_person_moves_no_sum_past_its_bound(batch, later):
     schema, table, persons = batch
+    earlier = [publish(table, schema, 1.05)] if later else []
     with watching() as first:
-        published = publish(table, schema, 1.05, persons)
+        published = publish(table, schema, 1.05, persons, earlier)
     with watching(first) as second:
-        again = publish(blanked(table, persons == persons[0]), schema, 1.05, persons)
+        again = publish(blanked(table, persons == persons[0]), schema, 1.05, persons, earlier)
     assert list(first) == list(second)
     for name, run in first.items():
         assert np.linalg.norm(run.total - second[name].total) <= BOUND, name
