@@ -15,7 +15,7 @@ from pyod.models.knn import KNN
 
 import farflung
 from benchmarks import peers
-from benchmarks.cases import daemons
+from benchmarks.timing import cluster_of
 from tests.daemons import start_cluster
 from tests.oracle import standardised
 
@@ -42,7 +42,11 @@ def check(name, result, parts, weights):
 def over_six_sites(name, rows, scale):
     parts = np.array_split(rows[np.random.default_rng(0).permutation(len(rows))], 6)
     pooled = np.concatenate(parts)
-    with daemons(parts) as sites:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        cluster_of(Path(folder), parts) as cluster,
+        cluster.connect() as sites,
+    ):
         result = farflung.top(sites, scale=scale)
     check(
         name,

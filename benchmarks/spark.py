@@ -15,6 +15,8 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.timing import HEADING, Cost, Line
+
 MB = 1 << 20
 K = 50
 
@@ -67,37 +69,31 @@ def measure(folder, table, warm_up):
         finally:
             kill_family(driver)
     if driver.returncode:
-        raise SystemExit("The driver failed.")
+        raise RuntimeError("The driver failed.")
     return json.loads((folder / "result").read_text()), peaks
 
 
-def poker_line(rows=1_000_000):
-    """The line's memory is the driver's, JVM and Python together."""
+def poker_line(folder, rows=1_000_000):
+    """The line's memory is the driver's, JVM and Python together. The workers' goes to standard error."""
     import farflung
-    from benchmarks.cases import Line
     from benchmarks.peers import kd_tree_seconds
-    from benchmarks.tables import poker, write_csv
+    from benchmarks.tables import count, poker, write_csv
 
     hands = poker(rows)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        table = write_csv(folder / "poker.csv", hands)
-        result, peaks = measure(folder, table, write_csv(folder / "warm-up.csv", poker(2000, seed=1)))
+    table = write_csv(folder / "poker.csv", hands)
+    result, peaks = measure(folder, table, write_csv(folder / "warm-up.csv", poker(2000, seed=1)))
     embedded = [(each.row, each.weight) for each in farflung.top(hands, k=K, scale="none").outliers]
     if [(each["row"], each["weight"]) for each in result["outliers"]] != embedded:
-        raise SystemExit("Spark's answer differs from the embedded one.")
-    notes = (
+        raise RuntimeError("Spark's answer differs from the embedded one.")
+    print(
         f"{result['rounds']} rounds; {result['start_up']:.0f} s of start-up aside; "
-        f"a worker's JVMs peak at {peaks['java'] // MB:,} MB and its Python at {peaks['python'] // MB:,} MB"
+        f"a worker's JVMs peak at {peaks['java'] // MB:,} MB and its Python at {peaks['python'] // MB:,} MB",
+        file=sys.stderr,
     )
-    work = f"`top`, Poker {rows:,} x 10 as CSV, two Spark workers"
-    return Line(work, result["seconds"], "cKDTree", kd_tree_seconds(hands, K), peaks["driver"] / MB, notes)
-
-
-def ten_million_line():
-    return poker_line(10_000_000)
+    cost = Cost(result["seconds"], megabytes=peaks["driver"] / MB)
+    return Line(f"`top`, Poker {count(rows)}, Spark", cost, "cKDTree", kd_tree_seconds(hands, K))
 
 
 if __name__ == "__main__":
-    line = poker_line(*map(int, sys.argv[1:]))
-    print("| Work | Seconds | Peer | Its seconds | Ratio | Driver MB | Notes |", line, sep="\n")
+    with tempfile.TemporaryDirectory() as scratch:
+        print(HEADING, poker_line(Path(scratch), *map(int, sys.argv[1:])), sep="\n")

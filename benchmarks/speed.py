@@ -1,66 +1,72 @@
 """Times each job through each interface, beside its peer in the same run.
 
-    python -m benchmarks.speed [SECTION ...]
+    python -m benchmarks.speed [CASE ...]
 
-Each case runs in a process of its own, so that its peak memory is its own. Sections: {sections}.
+Part of a name, such as `fit` or `daemons`, selects every case that has it. Each case runs in a process of
+its own, so that its peak memory is its own.
 """
 
 import multiprocessing
-import statistics
 import sys
+import tempfile
+import traceback
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
-from benchmarks import cases, spark
+from benchmarks import spark
+from benchmarks.cases import files, model, top
+from benchmarks.timing import HEADING
 
-# (table, rows, columns, n, k, skewed sites)
-MATRIX = [
-    ("cover_like", 1_000_000, 10, 10, 50, False),
-    ("cover_like", 1_000_000, 2, 10, 50, True),
-    ("cover_like", 200_000, 10, 1000, 200, True),
-    ("cover_like", 100_000, 50, 10, 5, False),
-    ("cover_like", 100_000, 200, 1000, 50, False),
-    ("heavy_tails", 100_000, 2, 1000, 5, False),
-    ("heavy_tails", 1_000_000, 10, 10, 5, True),
-    ("heavy_tails", 100_000, 50, 1000, 50, False),
-    ("heavy_tails", 100_000, 200, 10, 200, True),
-    ("flat", 100_000, 2, 10, 5, False),
-    ("flat", 1_000_000, 2, 1000, 200, False),
-    ("flat", 200_000, 10, 1000, 5, True),
-    ("flat", 100_000, 50, 10, 50, False),
-    ("flat", 100_000, 200, 10, 50, False),
-    ("flat", 100_000, 200, 1000, 200, True),
-    ("duplicates", 200_000, 2, 10, 200, False),
-    ("duplicates", 500_000, 10, 10, 50, True),
-    ("duplicates", 100_000, 50, 1000, 5, False),
-]
-SMALL = [("cover_like", 1_000, 10, 10, 50, False), ("flat", 10_000, 50, 10, 5, False)]
-
-SECTIONS = {
-    "poker": [(cases.poker_embedded,), (cases.poker_daemons,)],
-    "matrix": [(cases.embedded_top, *case) for case in MATRIX],
-    "small": [(cases.embedded_top, *case) for case in SMALL] + [(cases.fit_and_score, 3_000)],
-    "fit": [(cases.fit_and_score, 1_000_000)],
-    "daemons": [(cases.top_over_daemons, skewed) for skewed in (False, True)] + [(cases.fit_over_daemons,)],
-    "shell": [(cases.large_csv,), (cases.small_csv,), (cases.fit_and_score_csv,), (cases.first_run,)],
-    "growth": [(cases.growth, "top"), (cases.growth, "fit")],
-    "spark": [(spark.poker_line,), (spark.ten_million_line,)],
+CASES = {
+    "top-poker": (top.poker,),
+    "top-poker-daemons": (top.over_daemons, "Poker 1M", "poker"),
+    "top-poker-spark": (spark.poker_line,),
+    "top-clusters-daemons": (top.over_daemons, "1M rows", "cover_like"),
+    "top-shapes": (top.shapes,),
+    "top-tiny": (top.tiny,),
+    "top-growth": (top.growth,),
+    "top-k-2000": (top.large_k, 6_000, 1_000, 2_000),
+    "top-k-5000": (top.large_k, 12_000, 5_000, 5_000),
+    "top-csv-small": (files.small_csv,),
+    "top-csv-first-run": (files.first_run,),
+    "top-csv-large": (files.large_csv,),
+    "top-csv-category": (files.category,),
+    "top-csv-yes-no": (files.yes_no,),
+    "top-json-lines": (files.sparse_json_lines,),
+    "top-query": (files.query,),
+    "top-stata": (files.stata,),
+    "fit-small": (model.fit_and_score, 3_000, None),
+    "fit-large": (model.fit_and_score, 1_000_000, None),
+    "fit-epsilon": (model.fit_and_score, 1_000_000, 8),
+    "fit-daemons": (model.over_daemons,),
+    "fit-csv-large": (files.fit_and_score, False),
+    "fit-csv-category": (files.fit_and_score, True),
+    "fit-sites": (model.many_sites,),
+    "compare": (model.compare,),
 }
 
 
-def main(sections):
-    if unknown := set(sections) - set(SECTIONS):
-        sys.exit(f"Unknown section {', '.join(unknown)}.\n" + __doc__.format(sections=", ".join(SECTIONS)))
-    print("| Work | farflung, s | Peer | Peer, s | Ratio | Peak MB | Notes |\n|---|--:|---|--:|--:|--:|---|")
-    for section in sections or SECTIONS:
-        ratios = []
-        for function, *arguments in SECTIONS[section]:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                line = process.submit(function, *arguments).result()
-            print(line, flush=True)
-            ratios.append(line.ratio)
-        if section == "matrix":
-            worst, median = min(ratios), statistics.median(ratios)
-            print(f"| The matrix: worst, median | | | | {worst:.1f}, {median:.1f} | | |")
+def run(name):
+    function, *arguments = CASES[name]
+    context = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context) as process:
+        return process.submit(function, Path(folder), *arguments).result()
+
+
+def main(wanted):
+    if unknown := [each for each in wanted if not any(each in name for name in CASES)]:
+        sys.exit(f"No case is named {', '.join(unknown)}.\n{__doc__}\nCases: {', '.join(CASES)}.")
+    print(HEADING)
+    failed = []
+    for name in CASES:
+        if not wanted or any(each == name or (each in name and each not in CASES) for each in wanted):
+            try:
+                print(run(name), flush=True)
+            except Exception:  # the other cases are still worth their minutes
+                traceback.print_exc()
+                failed.append(name)
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

@@ -44,6 +44,18 @@ def duplicates(rows, columns, seed=0):
     return distinct[(random.zipf(1.2, rows) - 1) % len(distinct)]
 
 
+def with_category(rows, values, seed=0):
+    import pandas as pd
+
+    random = np.random.default_rng(seed)
+    numbers = pd.DataFrame(random.normal(size=(rows, 4)).round(4)).add_prefix("x")
+    return numbers.assign(shop=np.char.add("s", random.integers(0, values, rows).astype(str)))
+
+
+def count(rows):
+    return f"{rows:,}" if rows % 1_000_000 else f"{rows // 1_000_000}M"
+
+
 def split(table, sites, skewed=False, seed=0):
     """Generated rows are in random order. A skewed split deals out slabs of unequal size."""
     if not skewed:
