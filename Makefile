@@ -32,7 +32,7 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 
 bench: .venv/has-bench .venv/has-spark
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed $(CASES)
 
 lock:
 	uv pip compile --universal --python-version 3.11 --all-extras --no-annotate \

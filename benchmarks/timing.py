@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-HEADING = "| Work | Seconds | CPU | MB | Peer | Ratio |\n|---|--:|--:|--:|---|--:|"
+HEADING = "Work | Seconds | CPU | MB | Peer | Ratio\n---|--:|--:|--:|---|--:"
 
 _MOST_RUNS = 5
 _ENOUGH_SECONDS = 3
@@ -46,7 +46,7 @@ class Line(NamedTuple):
         return self.peer_seconds and self.peer_seconds / self.cost.seconds
 
     def __str__(self):
-        return "| " + " | ".join(map(shown, [self.work, *self.cost[:3], self.peer, self.ratio])) + " |"
+        return " | ".join(map(shown, [self.work, *self.cost[:3], self.peer, self.ratio]))
 
 
 def shown(cell):
@@ -64,6 +64,7 @@ def called(work):
 
 def python(*arguments, **environment):
     command = [sys.executable, "-c", _RUNNER, sys.executable, *map(str, arguments)]
+    environment["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its bytecode
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
     if done.returncode:
         raise RuntimeError(done.stderr)
@@ -89,11 +90,17 @@ def median(run, *arguments):
 
 @contextmanager
 def cluster_of(folder, parts):
-    """A `site serve` process on loopback for each part, with a cap that no job reaches."""
+    """A `site serve` process on loopback for each part, free to use all cores and to send all its rows."""
+    from farflung.admin.local_cluster import start_site
     from tests.daemons import start_cluster
 
     files = [folder / f"site{number}.npy" for number in range(len(parts))]
     for file, part in zip(files, parts, strict=True):
         np.save(file, part)
-    with start_cluster(folder / "cluster", files, allow_rows=10**9, timeout=300) as cluster:
+    with start_cluster(folder / "cluster", files, timeout=300, start=False) as cluster:
+        for name in cluster.names:
+            cluster.processes[name] = start_site(
+                cluster.site_file(name), os.cpu_count(), log=subprocess.DEVNULL
+            )
+        cluster.wait_until_ready()
         yield cluster

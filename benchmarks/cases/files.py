@@ -62,11 +62,10 @@ def large_csv(folder):
 
 
 def category(folder):
-    """The peer's 0/1 features would take 4.8 GB, so its time for a thirtieth of the rows is scaled up."""
+    """The peer is spared the category, whose 0/1 features would take 4.8 GB."""
     cost = median(shell, ["top", path := _category_csv(folder)])
-    features = pd.get_dummies(pd.read_csv(path, nrows=20_000)).to_numpy(float)
-    peer = peers.brute_force_seconds(features, 50) * 30**2
-    return Line("`top`, 600,000-row CSV, 1,000-value category", cost, "brute force", peer)
+    numbers = pd.read_csv(path).select_dtypes("number").to_numpy()
+    return Line("`top`, 600,000-row CSV, 1,000-value category", cost, *peers.pooled_search(numbers, 50))
 
 
 def yes_no(folder):

@@ -5,6 +5,7 @@ import statistics
 import sys
 
 import numpy as np
+import psutil
 
 import farflung
 from benchmarks import peers, tables
@@ -78,13 +79,17 @@ def growth(_folder):
 
 
 def over_daemons(folder, name, kind):
-    """The first job on each table, since a later one finds its rows charged already."""
+    """The first job at fresh daemons, from the shell, so every row that leaves is charged."""
     table = getattr(tables, kind)(1_000_000)
     with cluster_of(folder, tables.split(table, 6)) as cluster:
+        before = _processor_seconds(cluster)
         cost = shell(["top", "--cluster", cluster.path, "--scale", "none", "--json"])
-        with cluster.connect() as sites:
-            charged = sum(each.rows_sent for each in sites.status().values())
-    if not json.loads(cost.result)["exact"]:
+        cpu = cost.cpu + _processor_seconds(cluster) - before
+    if not (result := json.loads(cost.result))["exact"]:
         raise RuntimeError("The answer is not exact.")
-    work = f"`top`, {name}, six daemons ({charged:,} rows charged)"
-    return Line(work, Cost(cost.seconds), *peers.pooled_search(table, 50))
+    work = f"`top`, {name}, six daemons ({result['rows_disclosed']:,} rows charged)"
+    return Line(work, Cost(cost.seconds, cpu), *peers.pooled_search(table, 50))
+
+
+def _processor_seconds(cluster):
+    return sum(sum(psutil.Process(each.pid).cpu_times()[:2]) for each in cluster.processes.values())

@@ -52,9 +52,14 @@ def solving_set(job: Job, standings: Standings) -> bool:
             settle(job, standings)
             return not chosen
         forecasts.check()
-        candidates = weigh_candidates(job, _fetch(job, chosen, offers), standings, coarse)
+        rows = _fetch(job, chosen, offers)
+        if plan.takes_shortcuts and job.one_owner and len(job.names) == 1:  # a bound by all rows is exact
+            fetched = rows[job.names[0]].candidates
+            standings.add(fetched.keys, fetched.points, offers[job.names[0]].bounds)
+        else:
+            candidates = weigh_candidates(job, rows, standings, coarse)
         active = sum(max(each.active, len(each.keys)) for each in offers.values())
-        standings.end_round(active, len(candidates.keys))
+        standings.end_round(active, sum(map(len, chosen.values())))
         if all(len(chosen.get(name, ())) == len(offers[name].keys) < counts[name] for name in job.names):
             settle(job, standings)
             return True  # every active row was in this batch

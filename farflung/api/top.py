@@ -20,6 +20,7 @@ from farflung.backends.spark import on_spark
 from protocol.errors import InputError, SiteRefused
 from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.top import Weight
+from site_node.jobs.memory import check_room_for_results
 
 if TYPE_CHECKING:
     from farflung.api.model import Model
@@ -120,6 +121,7 @@ def _run(job: Job, plan: TopPlan, search: SearchMethod, left_out: list[str], pro
     rows = sum(agreement.rows.values())
     if plan.k >= rows:
         raise InputError(f"k is {plan.k}, but the sites hold only {rows} rows in all. Choose k under {rows}.")
+    check_room_for_results(min(plan.n or 0, rows), len(agreement.space.columns))
     progress(f"searching {rows:,} rows")
     standings = Standings(plan, agreement, progress)
     caveats = [f"The job went on without site {', '.join(left_out)}."] if left_out else []

@@ -15,6 +15,7 @@ from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.base import ReplyT, Request
 from protocol.messages.columns import TableOptions
 from site_node.jobs.dispatch import SiteJob, answer
+from site_node.jobs.memory import check_room_for_rows
 from site_node.output.labels import label_columns, labels_of
 from site_node.output.whole_files import CannotWrite, replacing
 from site_node.output.worklist import HEADINGS, csv_line
@@ -98,6 +99,7 @@ class EmbeddedJob(Job):
         whole = SiteJob(sites[0].load, sites[0].min_group)
         whole.keep(sites[0].space)
         ends = np.cumsum([len(site.table) for site in sites])
+        check_room_for_rows(int(ends[-1]), len(whole.space.columns))
         points = np.empty((ends[-1], len(whole.space.columns)))
         for site, part in zip(sites, np.split(points, ends[:-1]), strict=True):
             site.hold(coded_rows(site.table, whole.space, out=part))

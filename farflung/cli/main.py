@@ -56,6 +56,9 @@ def run() -> None:
     except FarflungError as error:
         note(f"farflung: {error}")
         sys.exit(error.exit_code)
+    except MemoryError:
+        note("farflung: out of memory. Leave columns out with --ignore, or use --spark for a large table.")
+        sys.exit(2)
     except OSError as error:
         note(f"farflung: {error.filename}: {error.strerror}" if error.filename else f"farflung: {error}")
         sys.exit(2)

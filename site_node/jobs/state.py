@@ -15,6 +15,7 @@ from protocol.limits import DEFAULT_MIN_GROUP
 from protocol.messages.base import Reply, Request
 from protocol.messages.columns import FeatureSpace, TableOptions
 from protocol.messages.top import ROW_BITS
+from site_node.jobs.memory import check_room_for_rows
 from site_node.scoring.features import coded_rows, metric_of
 from site_node.tables.table import Table
 
@@ -58,6 +59,7 @@ class SiteJob:
 
     @cached_property
     def points(self) -> NDArray[np.float64]:
+        check_room_for_rows(len(self.table), len(self.space.columns))
         return coded_rows(self.table, self.space)
 
     @cached_property

@@ -26,6 +26,7 @@ from protocol.messages.top import (
     Rows,
     StartSearch,
 )
+from site_node.jobs.memory import check_room_for_lists
 from site_node.jobs.state import SiteJob, answer
 from site_node.privacy.exposure.past import PastTotals
 from site_node.privacy.exposure.secrets import Secrets
@@ -41,6 +42,8 @@ class Search:
 @answer.register
 def start_search(request: StartSearch, job: SiteJob) -> Done:
     definition = request.definition
+    if not request.own_rows:
+        check_room_for_lists(*job.points.shape, definition.k)
     bounds = Bounds(job.index(), job.keys, definition.k, definition.weight, request.own_rows)
     job.keep(Search(bounds, request.seed))
     if request.coarse and Secrets not in job.states:  # a daemon brings its own, which outlast the job
