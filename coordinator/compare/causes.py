@@ -123,14 +123,16 @@ class _Case:
         return self._found("spread", f"Varies by about {self._against(*sides)}. {cause}", self._level_picture)
 
     def rounding(self) -> Finding | None:
-        if not (sign := self._sign("rounding")):
+        tested = [each.detail for each in self._contrast.signs if each.name == "rounding"]
+        if not tested:
             return None
         steps, shares = self._figures.rounding[self._column]
-        here, there = (percent(side.value[sign.detail]) for side in self._sides(shares))
-        what = "whole numbers" if steps[sign.detail] == 1 else f"multiples of {steps[sign.detail]:,.12g}"
-        cause = "Rounded, or estimated?" if sign.errors > 0 else "Computed, or converted?"
-        text = f"{self._against(f'{here} of values are {what}', there)}. {cause}"
-        return self._found("rounding", text, share_picture(self._figures, what, shares.value[:, sign.detail]))
+        here, there = (side.value for side in self._sides(shares))
+        at = max(tested, key=lambda at: abs(here[at] - there[at]))
+        what = "whole numbers" if steps[at] == 1 else f"multiples of {steps[at]:,.12g}"
+        cause = "Rounded, or estimated?" if here[at] > there[at] else "Computed, or converted?"
+        text = f"{self._against(f'{percent(here[at])} of values are {what}', percent(there[at]))}. {cause}"
+        return self._found("rounding", text, share_picture(self._figures, what, shares.value[:, at]))
 
     def shares(self) -> Finding | None:
         signs = [each for each in self._contrast.signs if each.name in ("shares", "filler")]

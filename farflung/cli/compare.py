@@ -38,7 +38,8 @@ def compare(
         result = farflung.compare(sites, epsilon=epsilon, progress=progress, **table)
     with saving() as save:
         save(result.to_csv, output)
-        save(farflung.write_report, report, result)
+        if report:  # its templates take a while to import
+            save(farflung.write_report, report, result)
         if as_json:
             print_json(result.as_dict())
         else:

@@ -112,6 +112,8 @@ def _refuse_other_kinds(options: TableOptions, schema: Schema) -> None:
 def _as_declared(summary: ColumnSummary, declared: Declared | None, kept: set[str]) -> ColumnSummary:
     if declared and declared.kind == "category" and not declared.values:
         return summary.model_copy(update={"note": "a site's schema names none of its values"})
+    if declared and declared.kind != "category":
+        summary = summary.model_copy(update={"unit": declared.unit})
     if declared is None or declared.kind != "label":
         return summary
     if declared.note == DATES:
@@ -152,6 +154,7 @@ def _summarise_numbers(
             count=facts.rows if missing == FEW and not exact else count,  # or subtraction tells how few
             mean=mean,
             deviation=deviation,
+            unit=table.units.get(name),
         )
     return summaries
 

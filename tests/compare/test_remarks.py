@@ -1,5 +1,6 @@
 """`fit` and `top` remark on the gross findings, and on nothing else."""
 
+import pandas as pd
 import pytest
 
 import farflung
@@ -42,3 +43,13 @@ def test_of_two_sites_both_are_named_and_python_warns(tmp_path):
     farflung.write_report(tmp_path / "fit.html", model)
     page = (tmp_path / "fit.html").read_text()
     assert "Celsius instead of Fahrenheit?" in page[: page.index("</header>")]
+
+
+@pytest.mark.parametrize("job", [["top"], ["fit", "--epsilon", "8", "-o", "m.ffm"]])
+def test_the_commands_print_units_written_in_cells(command, tmp_path, job):
+    for name, table in TABLES.items():
+        unit = "lb" if name == "west" else "kg"
+        weights = [f"{each} {unit}" for each in table.weight.fillna(75)]
+        pd.DataFrame({"age": table.age, "weight": weights}).to_csv(tmp_path / f"{name}.csv", index=False)
+    printed = command(*job, *(f"{name}.csv" for name in TABLES)).stderr
+    assert "Check west, weight: Written in lb here, but in kg elsewhere." in printed
