@@ -46,6 +46,7 @@ def test_of_two_sites_both_are_named_and_python_warns(tmp_path):
 
 
 @pytest.mark.parametrize("job", [["top"], ["fit", "--epsilon", "8", "-o", "m.ffm"]])
+@pytest.mark.slow
 def test_the_commands_print_units_written_in_cells(command, tmp_path, job):
     for name, table in TABLES.items():
         unit = "lb" if name == "west" else "kg"

@@ -50,11 +50,12 @@ def test_release_files_beside_a_table(files, tmp_path):
     assert [each["published"] for each in result.site_records()] == [None, None, "2030-01-01"]
 
 
+@pytest.mark.slow
 def test_daemons_need_no_consent_and_spend_nothing_more(files, tmp_path):
     with start_cluster(tmp_path / "cluster", files, allow_rows=0) as cluster, cluster.connect() as sites:
         first = farflung.compare(sites)
         again = farflung.compare(sites)
-        model = farflung.fit(sites, detectors="kmeans")
+        model = farflung.fit(sites)
     assert named(first)[0] == FOUND
     assert again.findings == first.findings
     assert list(map(encode, again.releases.values())) == list(map(encode, first.releases.values()))

@@ -252,6 +252,8 @@ def test_the_demo_finds_the_planted_rows_and_writes_its_report(tmp_path):
     assert "top found 10 of the 10 planted rows" in output
     assert "fit found 10 of the 10 planted rows" in output
     assert "N-04381" in (tmp_path / "farflung-demo.html").read_text()
+    assert "west, temperature_c: About 98." in output
+    assert "Fahrenheit" in (tmp_path / "farflung-demo-compare.html").read_text()
 
 
 def test_the_demo_leaves_nothing_behind_after_ctrl_c(tmp_path):

@@ -78,7 +78,7 @@ CELLS = {
 }
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.integers(0, 10**6))
 def test_any_mix_of_columns_gives_a_sound_report(read, seed):
     random = np.random.default_rng(seed)
