@@ -203,6 +203,8 @@ def init_cluster(
     tables: list[tuple[str, Path | str, SiteRows | None]] = [(_name_of(f, offer), f, None) for f in files]
     if site_column({"site": offer.site_column}, len(files)):
         tables = [(rows.site, files[0], rows) for rows in _split(files[0], offer)]
+    if dots := [site for site, _, _ in tables if not site.strip(".")]:
+        raise InputError(f"{dots[0]!r} cannot name a site's folder. Give that site another name")
     ports = range(base_port, base_port + len(tables)) if base_port else _free_ports(len(tables))
     _require_absent(folder / CLUSTER_FILE, folder / "coordinator.key")
     keys = KeyPair.generate()

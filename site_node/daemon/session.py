@@ -115,8 +115,8 @@ class Session:
             return account, PrivateJob(publisher, settings.ignore, snapshot.table.id_name).answer
         counts = Counts(snapshot.rows, publisher.store, settings.epsilon)
         table, published = table_for(request, snapshot), None if incoming else publisher
-        score = ScoreJob(table, snapshot.misfits, settings.worklists, settings.memory_path, counts, published)
-        return account, score.answer
+        files = settings.worklists, settings.memory_path
+        return account, ScoreJob(request.options, table, snapshot.misfits, *files, counts, published).answer
 
     def _continue(self, request: Request[Any]) -> tuple[Account, Half]:
         if not self._opened:

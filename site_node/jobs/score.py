@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from protocol.messages.base import Reply, Request
-from protocol.messages.columns import Description, FeatureSpace, match_key
+from protocol.messages.columns import Description, FeatureSpace, TableOptions, match_key
 from protocol.messages.release import Release
 from protocol.messages.schema import Declared
 from protocol.messages.score import NoisyCount, Scored, ScoreRows
@@ -26,6 +26,7 @@ from site_node.worklists.writer import write_worklist
 class ScoreJob:
     """`table` holds the rows of `counts`, under the job's options."""
 
+    options: TableOptions
     table: Table
     misfits: Misfits
     worklists: Path
@@ -46,7 +47,7 @@ class ScoreJob:
             scores = countable_scores(model, request.site, schema, table)
         counted, arrived, missing, standing = NoisyCount(rows=0, flagged=0, margin=0), None, {}, None
         try:
-            counted, arrived = self.counts.flagged(request, scores > 1)
+            counted, arrived = self.counts.flagged(request, scores > 1, self.options.missing)
             if self.publisher:
                 release, standing = self.publisher.release()
                 missing = _missing_shares(release, model.space)

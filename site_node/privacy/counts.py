@@ -5,7 +5,7 @@ Which rows are examined follows from their identities and from earlier questions
 """
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -60,8 +60,13 @@ class Counts:
             return RealScoreCounts(counts=np.zeros(len(request.edges) + 1), noise=0, rows=0)
         return RealScoreCounts(counts=np.array(found.counts), noise=found.noise, rows=found.rows[0])
 
-    def flagged(self, request: ScoreRows, flags: Chosen) -> tuple[NoisyCount, NoisyCount | None]:
-        """Of all rows examined, and of those that came since the last time. A flag is as a score above."""
+    def flagged(
+        self, request: ScoreRows, flags: Chosen, missing: Sequence[str] = ()
+    ) -> tuple[NoisyCount, NoisyCount | None]:
+        """Of all rows examined, and of those that came since the last time. A flag is as a score above.
+
+        `missing` are the job's tokens, which are part of the question.
+        """
         keys, owners = self.rows.keys, self.rows.owners
 
         def bins(state: State, chosen: Chosen) -> _Bins:
@@ -77,7 +82,7 @@ class Counts:
             choices[among[new[places]]] = size - 1
             return _Bins(choices, np.ones(len(units)), size, rows)
 
-        question = codec.encode(request.model) + request.site.encode()
+        question = codec.encode(request.model) + ascii([request.site, sorted(missing)]).encode()
         found, again = self._ask("score", question, bins, len(flags))
         if found is None:
             return NoisyCount(rows=0, flagged=0, margin=0), None

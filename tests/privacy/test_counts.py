@@ -110,7 +110,7 @@ def test_incoming_rows_are_scored_but_not_published_and_keep_their_allowance(tmp
 def test_a_models_missing_tokens_apply_to_score_but_not_to_fit(site):
     site.write(FIRST.assign(pulse=999))
     assert_near(site.score(flagging_above(100)).counted, 600)
-    assert_near(site.score(flagging_above(101), missing=("999",)).counted, 0)
+    assert_near(site.score(flagging_above(100), missing=("999",)).counted, 0)
     for options in ({"missing": ("999",)}, {"text": ("pulse",)}, {"number": ("ward",)}):
         with pytest.raises(SiteRefused, match=r"site\.toml"):
             site.describe(**options)

@@ -127,6 +127,14 @@ def test_one_table_can_serve_several_sites(tmp_path):
         assert (list(table.ids.levels), table.names) == (list(rows.visit_id), ("pulse", "weight"))
 
 
+def test_a_cell_cannot_name_a_folder_outside_the_cluster(tmp_path):
+    for name in ("..", "../up"):
+        FIRST.assign(ward=name).to_csv(tmp_path / "all.csv", index=False)
+        with pytest.raises(InputError, match="name"):
+            init_cluster(tmp_path / "cluster", [tmp_path / "all.csv"], SiteTerms(site_column="ward"))
+    assert [each.name for each in tmp_path.iterdir()] == ["all.csv"]
+
+
 def test_a_query_is_read_for_each_job_and_the_site_recovers_with_its_database(tmp_path):
     database = tmp_path / "clinic.db"
 
