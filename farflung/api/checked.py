@@ -14,7 +14,7 @@ from site_node.worklists.checked import NO_IDS, Checked
 CheckedRows = str | os.PathLike[str] | Iterable[object] | None
 
 
-def checked_at(sites: Sites, given: CheckedRows, id_name: str | None = None) -> Checked:
+def checked_at(sites: Sites, given: CheckedRows, id_name: str | None) -> Checked:
     if given is not None and not isinstance(sites, OwnedSites):
         raise InputError("--checked is for files. At a daemon, its operator runs `farflung site dismiss`.")
     return Checked.of(given, sites.names, id_name)

@@ -98,7 +98,7 @@ def top(
         def run(plan: TopPlan) -> TopResult:
             return sites.run(lambda job: _run(job, plan, search, list(sites.left_out), progress))
 
-        return top_unchecked(run, plan, checked_at(sites, checked))
+        return top_unchecked(run, plan, checked_at(sites, checked, plan.options.id))
 
 
 def _search_for(method: Method, sites: Sites, buckets: int | None) -> SearchMethod:
