@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from protocol.errors import SiteFailed as SiteFailed
     from protocol.errors import SiteRefused as SiteRefused
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that `farflung --help` imports no numeric library.
 _HOMES = {
