@@ -8,6 +8,7 @@ made-up tables, each with the one difficulty that it names. Sites try only k-mea
 """
 
 import argparse
+import warnings
 from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
@@ -18,6 +19,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 import farflung
 from farflung.evaluation.experiment import prepare
 from farflung.evaluation.labelled import read_labelled
+from protocol.errors import Advice
 from protocol.messages.columns import TableOptions
 from site_node.tables.sampling import take_rows
 
@@ -124,14 +126,17 @@ def measure(trials, planted):
 
 
 def main():
+    warnings.simplefilter("ignore", Advice)  # that the sites of a skewed split differ
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    sets = labelled_sets(parser.parse_args().folder)
+    parser.add_argument("--only", nargs="+", choices=SWITCHES, default=SWITCHES)
+    arguments = parser.parse_args()
+    sets = labelled_sets(arguments.folder)
     columns = ["Switched off", "ROC-AUC, random", "skewed", "precision, random", "skewed", "planted", *CASES]
     print("|", " | ".join(columns), "|\n|" + "---|" * len(columns))
-    for name, changes in SWITCHES.items():
+    for name in arguments.only:
         with ExitStack() as patches:
-            for target, value in changes.items():
+            for target, value in SWITCHES[name].items():
                 patches.enter_context(patch(target, value))
             print("|", " | ".join([name, *(f"{each:.3f}" for each in measure(*sets))]), "|", flush=True)
 

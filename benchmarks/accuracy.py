@@ -7,6 +7,7 @@ a third held out, three seeds.
 """
 
 import argparse
+import warnings
 from collections import defaultdict
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 import farflung
 from farflung.evaluation.experiment import prepare
 from farflung.evaluation.labelled import read_labelled
+from protocol.errors import Advice
 from protocol.messages.columns import TableOptions
 
 SPLITS = ("random", "skewed")
@@ -46,6 +48,7 @@ def show(name, cells):
 
 
 def main():
+    warnings.simplefilter("ignore", Advice)  # that the sites of a skewed split differ
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anomaly_math.runtime.kernel import Floats, Ints
+from anomaly_math.scoring.axes import weighted_median
 
 BLANK = -1
 
@@ -50,10 +51,9 @@ class Categories:
         values = self.counts(cells.codes, np.arange(len(cells)), len(cells))
         for span, blank in zip(self.spans, (cells.codes == BLANK).T, strict=True):
             values[blank, span] = values[:, span].sum(axis=0) / max(np.count_nonzero(~blank), 1)
-        middles = (
-            np.ma.median(np.ma.masked_invalid(cells.points), axis=0).filled(0) if cells.points.size else 0
-        )
-        return np.hstack([np.where(np.isnan(cells.points), middles, cells.points), values])
+        gaps = np.isnan(cells.points)
+        middles = weighted_median(cells.points, 1.0 - gaps) if gaps.any() else 0
+        return np.hstack([np.where(gaps, np.nan_to_num(middles), cells.points), values])
 
     def shares(self, counts: Floats) -> Floats:
         """Within each group. The more values a column has, the more rows it takes to leave `overall`."""

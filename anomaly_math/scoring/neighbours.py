@@ -18,7 +18,7 @@ from anomaly_math.scoring.nearest_mass import masses_taken, mean_distance
 from anomaly_math.scoring.rules import blame, excused
 
 _NEAREST_MASS = 0.1
-_REPAIR_FROM, _REPAIR_WEIGHT = 2.0, 0.6  # on the yardstick
+_REPAIR_FROM, _REPAIR_WEIGHT = 2.0, 0.5  # on the yardstick
 _KNEE = 2.5
 _MOST_WRONG = 3
 

@@ -128,10 +128,10 @@ def _with_yardsticks(
 
 
 def _stretches(distances: Floats, sample: _Sample, rows: Floats) -> Floats:
-    """How many times a typical site's each site's 90th percentile is, and at least 1."""
+    """How many times a typical site's each site's median distance is, and at least 1."""
     own = np.split(distances, np.cumsum(np.bincount(sample.sites))[:-1])
-    highs = np.array([np.quantile(each, 0.9) for each in own]) + _LEAST_GAP
-    return np.asarray((highs / typical(highs, rows)).clip(1, 1e9))
+    medians = np.array([np.median(each) for each in own]) + _LEAST_GAP
+    return np.asarray((medians / typical(medians, rows)).clip(1, 1e9))
 
 
 def _yardstick(distances: Floats, repairs: Floats, sample: _Sample, rate: float) -> tuple[Yardstick, Any]:

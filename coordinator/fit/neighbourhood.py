@@ -24,12 +24,16 @@ _FOREIGN = 0.1  # a site with less than this of its due in a part has none of it
 def with_neighbourhood(
     job: Job, rows: dict[str, int], model: FederatedModel, axes: ColumnAxes, categories: Categories, seed: int
 ) -> FederatedModel:
-    """A site's weight is its mass, shared among its groups by their counts."""
+    """A site's mass is its weight times the root of its rows, and its groups share it by their counts.
+
+    So a small site counts for more than its rows, but one that is all anomalies does not pass for ordinary.
+    """
     models, width = [each.model for each in model.members], len(axes.units)
     centroids = np.concatenate([each.centroids for each in models]).clip(-FARTHEST, FARTHEST)
     counts = np.concatenate([each.counts for each in models])
+    weights = np.sqrt(list(rows.values())) * [each.weight for each in model.members]
     masses = np.concatenate(
-        [each.weight * each.model.counts / each.model.counts.sum() for each in model.members]
+        [w * each.counts / each.counts.sum() for w, each in zip(weights / weights.sum(), models, strict=True)]
     )
 
     def at_most(count: int) -> tuple[Floats, Floats, Floats]:

@@ -57,7 +57,8 @@ class ByPoints:
 
     def __init__(self, model: FederatedModel | SolvingSet) -> None:
         model = model.model_copy(deep=True)  # kernels would be compiled again for read-only arrays
-        self.space, self.width = model.space, model.space.width
+        self.space = model.space
+        self.width = len(self.space.columns) if isinstance(model, SolvingSet) else self.space.width
         self.encode = coded_rows if isinstance(model, SolvingSet) else encode_rows
         self.rule = _solving_set(model) if isinstance(model, SolvingSet) else _forgiving(model)
 
