@@ -20,7 +20,8 @@ def compare_all(
         lists = queries.lists[queries.slots[some]]
         measured = np.empty((len(lists), len(points)))
         _measure_all(points, metric, queries.points[some], queries.skip[some], measured)
-        both = np.concatenate([measured, lists], axis=1)
+        empty = len(points) >= k and lists[:, 0].min() == np.inf
+        both = measured.copy() if empty else np.concatenate([measured, lists], axis=1)
         both.partition(k - 1, axis=1)
         if len(queries.rows):
             _merge_within(measured, both[:, k - 1].copy(), lists, queries.rows[some], pending)

@@ -83,9 +83,11 @@ def _sort_places(pending: Pending, count: int, ties_by_row: bool) -> None:
     """Fill `pending.order`. A radix sort by leading bits leaves an insertion sort next to nothing to do."""
     order, keyed = pending.order[:count], pending.spare[:count]
     distances, rows = pending.distances, pending.rows
+    rows_ascend = True
     for place in range(count):
         order[place] = place
-    for turn in range(0 if ties_by_row else 1, 2):
+        rows_ascend &= place == 0 or rows[place - 1] < rows[place]
+    for turn in range(0 if ties_by_row and not rows_ascend else 1, 2):
         _attach_keys(order, keyed, distances if turn else distances[:0], rows)
         _radix_sort(keyed, order, pending.counts)
     for end in range(count):
