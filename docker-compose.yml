@@ -92,7 +92,7 @@ services:
       - sh
       - -ec
       - |
-        farflung status --cluster cluster.toml --wait 60
+        farflung status --cluster cluster.toml --wait 180
         farflung compare --cluster cluster.toml
         farflung fit --cluster cluster.toml --ignore temperature_c -o model.ffm
         farflung score model.ffm --cluster cluster.toml

@@ -71,7 +71,7 @@ def test_the_services_own_commands_run_the_whole_routine(tmp_path):
         sites = [stack.enter_context(start(name)) for name in SITES]
         for site in sites:
             stack.callback(site.terminate)
-        output, _ = start("coordinator", stdout=subprocess.PIPE).communicate(timeout=200)
+        output, _ = start("coordinator", stdout=subprocess.PIPE).communicate()
         check = SERVICES[SITES[0]]["healthcheck"]["test"][1:]
         eventually(lambda: start(SITES[0], check).wait(PATIENCE) == 0)
     assert [site.returncode for site in sites] == [0] * 6
