@@ -64,7 +64,10 @@ def agree(job: Job, purpose: Literal["top", "fit"], options: TableOptions, scale
     ignored = {match_key(name): name for each in descriptions.values() for name in each.ignored}
     ids = dict.fromkeys(each.id for each in descriptions.values() if each.id)
     _check_named(options, summaries.keys() | ignored.keys() | set(map(match_key, ids)))
+    for name in ids:  # what names the rows at one site measures nothing at another
+        summaries.pop(match_key(name), None)
     roles = decide_roles(summaries, descriptions, scale)
+    _check_held([summaries[match_key(role.name)] for role in roles if role.column], descriptions)
     space = _feature_space(roles)
     job.ask_all(Adopt(space=space))
     roles += [ColumnRole(name, "id") for name in ids] + [
@@ -103,15 +106,19 @@ def _match_columns(descriptions: dict[str, Description]) -> dict[str, dict[str, 
     for site, description in described.items():
         for column in description.columns:
             summaries.setdefault(match_key(column.name), {})[site] = column
-    for by_site in summaries.values():
-        if lacking := [site for site in described if site not in by_site]:
+    return summaries
+
+
+def _check_held(measured: list[dict[str, ColumnSummary]], descriptions: dict[str, Description]) -> None:
+    """Labels need not match: one site may offer the surnames that another keeps back."""
+    for by_site in measured:
+        if lacking := [site for site, each in descriptions.items() if each.rows > 0 and site not in by_site]:
             holder, column = next(iter(by_site.items()))
             raise InputError(
                 f"Site {holder} has a column {column.name!r} that site {', '.join(lacking)} lacks. "
                 f"Give it the same name at each site, pass --optional {column.name!r} to count it "
                 f"as missing there, or pass --ignore {column.name!r}."
             )
-    return summaries
 
 
 def _check_named(options: TableOptions, known: set[str]) -> None:

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from coordinator.compare.finding import Finding, Kind
 from coordinator.compare.wording import Voice
 from protocol.messages.columns import match_key
-from protocol.messages.schema import DATES, TOO_FEW, Declared, Schema
+from protocol.messages.schema import DATES, LOOKS, PERSONAL, TOO_FEW, Declared, Schema
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def line_up(schemas: Mapping[str, Schema], ignored: Collection[str], optional: C
         for each in schema.columns:
             if (key := match_key(each.name)) not in ignored:
                 by_name[key][site] = each
-    needed = [by_site for key, by_site in by_name.items() if key not in optional]
+    needed = [each for key, each in by_name.items() if key not in optional and not _identifies(each)]
     layout = Layout([], _absences(needed, list(schemas)), {})
     for key, by_site in by_name.items():
         name = next(iter(by_site.values())).name
@@ -58,6 +58,12 @@ def line_up(schemas: Mapping[str, Schema], ignored: Collection[str], optional: C
         layout.findings.extend(_dissent(name, "kind", kinds, sentence))
         layout.findings.extend(unit_dissent(name, {site: getattr(kept[site], "unit", None) for site in kept}))
     return layout
+
+
+def _identifies(by_site: Mapping[str, Declared]) -> bool:
+    """Such a column is absent from a schema where the site keeps it back, or has it as its id."""
+    notes = {getattr(each, "note", "") for each in by_site.values()}
+    return notes <= {LOOKS["id"], LOOKS["counter"], PERSONAL}
 
 
 def unit_dissent(column: str, units: Mapping[str, str | None]) -> list[Finding]:

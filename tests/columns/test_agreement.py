@@ -32,6 +32,21 @@ def test_labels_do_not_steer_the_distance():
     assert farflung.top(halves(labelled)).outliers == farflung.top(halves(bare)).outliers
 
 
+def test_a_label_that_one_site_lacks_stops_nothing():
+    first, second = halves(clinic(400))
+    found = farflung.top([first, second.drop(columns=["seen", "remark"])], id="patient")
+    whole = farflung.top([first, second], id="patient")
+    assert [(each.id, each.weight) for each in found.outliers] == [
+        (each.id, each.weight) for each in whole.outliers
+    ]
+
+
+def test_the_id_of_one_site_is_not_measured_at_another():
+    table = clinic(400).assign(payment=np.random.default_rng(0).permutation(10**6)[:400])
+    first, second = halves(table)
+    assert roles(farflung.top([first.set_index("payment"), second.reset_index(drop=True)]))["payment"] == "id"
+
+
 def test_keep_measures_a_column_that_looks_like_an_id():
     table = clinic(100).assign(year=np.arange(1900, 2000))
     assert roles(farflung.top(table))["year"] == "label"

@@ -105,6 +105,11 @@ def test_columns_that_a_site_lacks_or_renames():
     assert named(farflung.compare(tables, optional="crp", ignore=["pulse", "hr"])) == []
 
 
+def test_an_id_or_address_that_only_one_site_offers_is_no_finding():
+    result = with_west(payment=np.arange(400), email=[f"p{each}@example.org" for each in range(400)])
+    assert named(result) == []
+
+
 def test_units_written_in_cells():
     def written(table, unit, factor=1):
         return pd.DataFrame({"weight": [f"{each * factor:.1f} {unit}" for each in table.weight.dropna()]})
