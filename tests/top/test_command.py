@@ -41,7 +41,7 @@ def test_json_csv_and_saved_model(command, files, tmp_path):
 def test_the_table_is_readable_and_roles_go_to_standard_error(command, files):
     done = command("top", *files, "--id", "patient")
     assert "Top 10 of 400 rows at 2 sites" in done.stdout
-    assert "pulse 720 (similar rows " in done.stdout
+    assert "pulse 720 (overall " in done.stdout
     assert "\x1b" not in done.stdout + done.stderr
     assert "Categories: ward (3 named)" in done.stderr
     assert "round 1" not in done.stderr
