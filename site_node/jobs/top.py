@@ -43,7 +43,7 @@ class Search:
 def start_search(request: StartSearch, job: SiteJob) -> Done:
     definition = request.definition
     if not request.own_rows:
-        check_room_for_lists(*job.points.shape, definition.k)
+        check_room_for_lists(len(job.points), len(job.space.columns), definition.k)
     bounds = Bounds(job.index(), job.keys, definition.k, definition.weight, request.own_rows)
     job.keep(Search(bounds, request.seed))
     if request.coarse and Secrets not in job.states:  # a daemon brings its own, which outlast the job
