@@ -42,7 +42,7 @@ def with_neighbourhood(
         np.add.at(centres, labels, centroids * (masses / np.bincount(labels, masses)[labels])[:, None])
         values = centres[:, width:].clip(0, 1) * np.bincount(labels, counts)[:, None]
         return (
-            np.bincount(labels, masses) / masses.sum(),
+            (np.bincount(labels, masses) / masses.sum()).clip(max=1),  # a sum may round up
             centres[:, :width].copy(),
             categories.shares(values),
         )

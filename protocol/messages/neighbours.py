@@ -97,7 +97,7 @@ class Neighbourhood(Message):
         count, width = len(self.masses), len(space.numbers)
         if not (1 <= count <= MAX_CENTRES and self.parts.fits(space) and len(self.axes.units) == width):
             raise ValueError("the groups or parts do not match the feature space")
-        check_array(self.masses, (count,), 1e-30, 2)
+        check_array(self.masses, (count,), 1e-30, 1)
         check_array(self.centres, (count, width), -MAX_POINT, MAX_POINT)
         check_array(self.values, (count, space.width - width), 1e-30, 1)
         check_array(self.stretches, self.parts.shares.shape, 1, 1e9)

@@ -194,3 +194,21 @@ def test_a_mistyped_category_is_flagged_though_the_training_rows_have_it(random,
     table.loc[: typos - 1, "ward"] = "surgrey"
     worst = farflung.score(farflung.fit(table, **QUICK), table[:typos]).worst
     assert [row.reasons[0].column for row in worst] == ["ward"] * typos
+
+
+def test_what_the_sites_are_sent_grows_in_step_with_their_number(random):
+    def received(sites):
+        model = farflung.fit(list(random.normal(size=(sites, 40, 3))), **QUICK)
+        return sum(each.bytes_received for each in model.traffic.values())
+
+    assert received(200) < 2.5 * received(100)
+
+
+def test_a_table_of_categories_alone(random):
+    ward = random.choice(["maternity", "urology"], 2_000)
+    table = pd.DataFrame(
+        {"ward": ward, "sex": np.where(ward == "urology", "m", "f"), "paid": random.choice(list("yn"), 2_000)}
+    )
+    new = pd.DataFrame({"ward": "maternity", "sex": ["f", None, "m"], "paid": "y"})
+    (found,) = farflung.score(farflung.fit(table, **QUICK), new).worst
+    assert (found.row, found.reasons[0].column in ("ward", "sex")) == (2, True)

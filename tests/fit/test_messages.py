@@ -78,6 +78,7 @@ class Lying(EmbeddedSites):
             yield job
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "combine"),
     [

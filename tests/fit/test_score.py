@@ -8,10 +8,9 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import farflung
-from protocol.messages.columns import Describe, TableOptions
-from protocol.messages.score import ScoreRows
-from site_node.jobs.dispatch import SiteJob, answer
+from protocol.messages.columns import TableOptions
 from site_node.tables.read import read_table
+from site_node.worklists.writer import write_worklist
 
 
 def patients(count, seed=0):
@@ -141,11 +140,10 @@ def test_a_site_keeps_its_worklist(default, tmp_path, flagged, ordinary):
     table = patients(flagged + ordinary).assign(height=170, weight=70, pulse=70)
     table["ward"] = table.ward[0]
     table.loc[: flagged - 1, "pulse"] = 500 + np.arange(flagged)
-    job = SiteJob(lambda options: read_table(table, options), worklists=tmp_path / "lists")
-    answer(Describe(job="score", site=0, options=TableOptions(id="patient")), job)
-    reply = answer(ScoreRows(model=default.stored, site="north"), job)
-    assert reply.rows == flagged + ordinary
-    listed = lines(tmp_path / "lists" / reply.worklist)
+    rows = read_table(table, TableOptions(id="patient"))
+    scores, name = write_worklist(rows, default.stored, "north", tmp_path / "lists", tmp_path / "memory")
+    assert len(scores) == flagged + ordinary
+    listed = lines(tmp_path / "lists" / name)
     assert [line["id"] for line in listed] == [f"p0-{row}" for row in reversed(range(flagged))]
     assert all(line["reasons"].startswith("pulse 5") for line in listed)
 
@@ -175,7 +173,7 @@ def test_the_commands(command, tmp_path):
 def test_a_bad_cell_in_a_models_column_gets_remedies_that_work():
     model = farflung.fit(patients(300), id="patient")
     table = patients(3).assign(pulse=["70", "n.d.", "71"])
-    with pytest.raises(farflung.InputError, match=r"Or name it with --missing\.$"):
+    with pytest.raises(farflung.InputError, match=r"or name it with --missing\.$"):
         farflung.score(model, table)
     assert farflung.score(model, table, missing="n.d.").counts["site1"].rows == 3
     with pytest.raises(farflung.InputError, match=r"The model needs 'pulse'\. Leave out --ignore"):
