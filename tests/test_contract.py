@@ -98,7 +98,7 @@ def assert_as_embedded(result, tables, **arguments):
         assert result.outliers == embedded.outliers
     for one, other in zip(result.outliers, embedded.outliers, strict=True):  # daemons round what they may
         assert (one.site, one.row, one.id) == (other.site, other.row, other.id)
-        assert one.weight == pytest.approx(other.weight, rel=1e-10)
+        assert one.weight == pytest.approx(other.weight, rel=1e-9)
         assert one.local_weight == pytest.approx(other.local_weight, rel=0.1)
         assert one.reasons == other.reasons or {each.basis for each in one.reasons} == {"overall"}
     assert result.agreement == embedded.agreement

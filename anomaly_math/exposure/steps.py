@@ -18,8 +18,9 @@ MANY_ROWS = 32
 
 _BINS = 512  # of squared distance up to a power of two; one is the finest step
 _EDGES = np.sqrt(np.arange(_BINS + 1) / _BINS)
-_VALUES_A_SIDE = 16  # values closer together than this allows count as one, so few columns get wide steps
-_PLENTY = 2.0**21  # possible rows, past which further columns need not be counted
+_VALUES = 32  # of a column that count. Closer ones are as good as equal, so few columns get wide steps
+_PLENTY = 2.0**21  # possible rows, past which a few values of each further column are enough
+_FEW_VALUES = 6
 _MOST = 1e200
 
 
@@ -55,6 +56,7 @@ class _Tally(NamedTuple):
     squares: Floats  # of the bins that are not empty, packed
     sizes: Floats
     offsets: Floats  # one column's squares
+    stands_for: Floats  # how many of its values each of those does
     below: Floats  # running sum of the counts
 
 
@@ -65,7 +67,7 @@ def steps_around(held: HeldValues, points: Floats, lists: Floats, *, ways: bool 
     )
 
     def some(start: int, stop: int) -> None:
-        _steps(start, stop, held, points, lists, steps, _EDGES, _Tally(*np.empty((6, _BINS + 1))))
+        _steps(start, stop, held, points, lists, steps, _EDGES, _Tally(*np.empty((7, _BINS + 1))))
 
     if len(held.values):
         in_pieces(some, len(points), smallest=128)
@@ -94,18 +96,19 @@ def _steps(
         count = _first_over(distances, 1.7e308)
         if not count:
             continue
-        top = _power_of_two_over(max(distances[count - 1], held.finest, 1e-300))
-        total, whole = _count_possible(held, points[at], top, False, tally)
+        last = distances[count - 1]
+        top = _power_of_two_over(max(last, held.finest, 1e-300))
+        total, whole = _count_possible(held, points[at], top, last, False, tally)
         while total < MANY_ROWS and not whole:
             top *= 2
-            total, whole = _count_possible(held, points[at], top, False, tally)
+            total, whole = _count_possible(held, points[at], top, last, False, tally)
         if total < MANY_ROWS:  # so few rows are possible that nothing can be told
             for place in range(count):
                 lows[place] = 0.0
             continue
         _place_in_steps(distances[:count], top, edges, tally, lows, highs)
         if len(steps.ways):
-            _count_possible(held, points[at], top, True, tally)
+            _count_possible(held, points[at], top, last, True, tally)
         for place in range(count):
             low, high = int(lows[place]), int(highs[place])
             lows[place], highs[place] = edges[low] * top, edges[high] * top
@@ -142,11 +145,12 @@ def _place_in_steps(
 
 @long_step
 def _count_possible(
-    held: HeldValues, point: Floats, top: float, ways: bool, tally: _Tally
+    held: HeldValues, point: Floats, top: float, last: float, ways: bool, tally: _Tally
 ) -> tuple[float, bool]:
     """Fill the tally up to distance `top`. Returns its total, and whether no possible row lies farther.
 
-    With `ways`, every value counts, but only on one side of the point.
+    Further columns only add rows, so it stops once there are plenty as far as `last`. With `ways`, every
+    value counts, but only on one side of the point.
     """
     nearest = farthest = 0.0
     for column in range(len(point)):
@@ -155,25 +159,31 @@ def _count_possible(
     counts, totals, squares, sizes = tally.counts, tally.totals, tally.squares, tally.sizes
     squares[0], sizes[0], packed, total = nearest, 1.0, 1, 0.0
     for column in range(len(point)):
-        offered, size = _offsets(held, column, point, top, ways, tally.offsets)
+        most_values = _FEW_VALUES if total > _PLENTY and not ways else _VALUES
+        offered = _offsets(held, column, point, top, ways, most_values, tally)
         for each in range(_BINS):
             counts[each] = totals[each] = 0.0
-        for offset in tally.offsets[:offered]:
+        for value in range(offered):
+            offset, size = tally.offsets[value], tally.stands_for[value] if ways else 1.0
             for entry in range(packed):
                 square = squares[entry] + offset
                 if not square <= _BINS + 1e-9:
                     break
                 target = np.uint64(max(square - 2e-9, 0.0))
-                counts[target] += sizes[entry]
-                totals[target] += sizes[entry] * square
+                counts[target] += sizes[entry] * size
+                totals[target] += sizes[entry] * size * square
         packed, total = 0, 0.0
         for each in range(_BINS):
             if counts[each]:
                 squares[packed] = totals[each] / counts[each]
-                sizes[packed] = counts[each] = min(counts[each] * size, _MOST)
+                sizes[packed] = counts[each] = min(counts[each], _MOST)
                 total += sizes[packed]
                 packed += 1
-        if total > _PLENTY and not ways:
+        if (
+            total > _PLENTY
+            and counts[min(int((last / top) ** 2 * _BINS), _BINS - 1)] > 4 * MANY_ROWS
+            and not ways
+        ):
             break
     return total, farthest <= _BINS or top > 1e305
 
@@ -206,29 +216,37 @@ def _extremes(held: HeldValues, column: int, point: Floats, top: float) -> tuple
 
 @step
 def _offsets(
-    held: HeldValues, column: int, point: Floats, top: float, ways: bool, offsets: Floats
-) -> tuple[int, float]:
-    """What some of a column's values add to its least square, and how many values each stands for."""
-    values = held.values[held.starts[column] : held.starts[column + 1]]
+    held: HeldValues, column: int, point: Floats, top: float, ways: bool, most: int, tally: _Tally
+) -> int:
+    """What about `most` of a column's values add to its least square. Returns their number."""
+    values, offsets = held.values[held.starts[column] : held.starts[column + 1]], tally.offsets
     least, _ = _extremes(held, column, point, top)
     if column >= len(point) - len(held.metric):
-        offsets[0], count = 0.0, 1
-        for value in values[: 2 * _VALUES_A_SIDE]:
+        offsets[0], tally.stands_for[0], count = 0.0, 1.0, 1
+        for value in values[:most]:
             offset = _square(held, column, point, value, top) - least
             if offset > 0 and not (ways and count > 1):  # the other levels are equally far
-                offsets[count] = offset
+                offsets[count], tally.stands_for[count] = offset, 1.0
                 count += 1
-        return count, 1.0
+        return count
     above = _first_over(values, point[column])
     first = _first_over(values, np.nextafter(point[column] - top, -np.inf))
     last = _first_over(values, point[column] + top)
     if ways:
-        first, last = (first, above) if above - first > last - above else (max(above - 1, first), last)
-    stride, count = max(-(-(last - first) // (2 * _VALUES_A_SIDE)), 1), 0
-    for place in range(first + (max(above - 1, first) - first) % stride, last, stride):
-        offsets[count] = _square(held, column, point, values[place], top) - least
-        count += 1
-    return count, float(stride) if ways else 1.0
+        first, last = (
+            (first, min(above + 1, last)) if above - first > last - above else (max(above - 1, first), last)
+        )
+    # Even spacing by value keeps the tails, where outliers' neighbours are. The nearest stand alone.
+    spacing = (values[last - 1] - values[first]) / most if last - first > most else 0.0
+    count, place = 0, first
+    while place < last:
+        end = place + 1
+        if spacing and not above - 1 <= place <= above:
+            end = min(_first_over(values, values[place] + spacing), above - 1 if place < above else last)
+        offsets[count] = _square(held, column, point, values[(place + end) // 2], top) - least
+        tally.stands_for[count] = end - place
+        count, place = count + 1, end
+    return count
 
 
 @step

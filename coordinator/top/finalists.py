@@ -18,14 +18,20 @@ def settle(job: Job, standings: Standings) -> None:
     while len(waiting := np.flatnonzero(standings.leaders.unsettled)):
         n = standings.plan.n or len(standings.keys)
         which = waiting[: max(np.count_nonzero(waiting < n), 1, len(waiting) // 8)][: standings.largest_batch]
-        standings.settle(which, *_weigh(job, standings.leaders.take(which), standings.plan))
+        standings.settle(which, *_weigh(job, standings.leaders.take(which), standings))
 
 
-def _weigh(job: Job, finalists: Leaders, plan: TopPlan) -> tuple[Floats, Floats]:
+def _weigh(job: Job, finalists: Leaders, standings: Standings) -> tuple[Floats, Floats]:
     """The ends of each weight, which are equal unless a rounded sum is part of it."""
-    k, count = plan.k, len(finalists.keys)
+    plan, k, count = standings.plan, standings.plan.k, len(finalists.keys)
     candidates = Candidates(keys=finalists.keys, points=finalists.points, reaches=finalists.last_highs)
-    job.ask_all(StartWeighing(k=k, candidates=candidates))
+    summed = 0 if plan.weight == "kth" else k
+    job.ask(
+        {
+            name: StartWeighing(k=k, candidates=candidates, likely=round(summed * standings.share(site)))
+            for site, name in enumerate(job.names)
+        }
+    )
     request = SumNearer(radii=_radii_around_last(job, finalists, plan), with_sums=plan.weight != "kth")
     lists, wanted, sums = new_lists(count, k), np.full(count, k), np.zeros(count)
     for reply in job.ask_all(request).values():

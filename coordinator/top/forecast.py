@@ -31,8 +31,7 @@ class Forecasts:
             raise SiteRefused(_advice(short, self._outlooks.values()), short)
 
     def _share(self, name: str) -> float:
-        rows = self._standings.rows
-        return float(rows[self._job.names.index(name)] / rows.sum(dtype=float))
+        return self._standings.share(self._job.names.index(name))
 
     def _is_due(self, name: str) -> bool:
         """For a top n, the bound must have met the site's heaviest rows, and have stopped rising."""

@@ -71,6 +71,10 @@ class Standings:
         n, highs = self.plan.n, self.leaders.highs
         return float(highs[n - 1]) if n and len(highs) >= n and self.leaders.unsettled.any() else -1.0
 
+    def share(self, site: int) -> float:
+        """Of all rows, that this site holds."""
+        return float(self.rows[site] / self.rows.sum(dtype=float))
+
     def add(self, keys: Ints, points: Floats, weights: Floats) -> None:
         """Take in rows with their exact weights."""
         self.add_intervals(Leaders(keys, points, weights, weights, weights, weights))

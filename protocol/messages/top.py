@@ -27,7 +27,7 @@ from protocol.messages.base import (
 from protocol.messages.columns import Reason
 
 ROW_BITS = 40
-SUM_BITS = 36  # of a sum of distances; a weight then has ten digits
+SUM_BITS = 33  # of a sum of distances; a weight then has over nine digits
 Weight = Literal["sum", "mean", "kth"]
 BatchSize = Annotated[int, Field(ge=1, le=MAX_BATCH_CELLS)]
 
@@ -176,6 +176,7 @@ class StartWeighing(_NeedsConsent, Request[Done]):
     reply_type = Done
     k: Annotated[int, Field(ge=1, le=MAX_K)]
     candidates: Candidates
+    likely: Count  # rows here in each sum; a site refuses at once if those would overrun its cap
 
 
 class Nearer(Exposing):

@@ -5,8 +5,9 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
+from protocol.errors import SiteRefused
 from protocol.messages.base import Disclosure, Exposing, Reply, Request
-from protocol.messages.columns import Description
+from protocol.messages.columns import Describe, Description
 from protocol.messages.top import Measure, Offers
 from site_node.jobs.dispatch import SiteJob, answer
 from site_node.privacy.exposure.moments import exposed_by
@@ -30,6 +31,8 @@ class TopGuard:
             job.keep(Secrets(gate.hashes.all(self._pinned), gate.ledger.rows_sent, gate.ledger.past))
         secrets = job.state(Secrets)
         secrets.cap, secrets.charged = gate.settings().allow_rows, set()
+        if isinstance(request, Describe):
+            self._check_tokens(request)
         with secrets.past.transaction() if issubclass(request.reply_type, Exposing) else nullcontext():
             reply = answer(request, job)
             if isinstance(reply, Offers):
@@ -43,3 +46,15 @@ class TopGuard:
             gone = tuple(secrets.gone[place - rows] for place in places if place >= rows)
             yield reply, replace(disclosure, exposed=tuple(at for at in places if at < rows), gone=gone)
         self._all_exposed |= exact
+
+    def _check_tokens(self, request: Describe) -> None:
+        """At a cap that is nearly spent, a refusal would tell for free that some cell holds a token."""
+        settings = self._gate.settings()
+        if (
+            set(request.options.missing) - set(settings.reading.missing)
+            and self._gate.room < settings.min_group
+        ):
+            raise SiteRefused(
+                "its cap has too little room for the cells that --missing may point to. Ask its operator to "
+                "raise allow_rows, or to put the token under `missing`, in site.toml"
+            )

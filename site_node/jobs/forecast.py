@@ -18,8 +18,9 @@ _FEWEST_TO_COUNT = 5_000
 @answer.register
 def forecast(request: Forecast, job: SiteJob) -> Outlook:
     secrets, definition, rows = job.state(Secrets), request.definition, len(job.points)
-    if secrets.cap is None or (room := max(secrets.cap - len(secrets.left), 0)) >= rows:
+    if secrets.cap is None or secrets.room >= rows:
         return Outlook()
+    room = int(secrets.room)
     most = min(max(10 * secrets.cap, _FEWEST_TO_COUNT), MAX_BATCH_CELLS // definition.k)
     active, all_seen = _secret_weights(job, definition, Cutoff(request.lower_bound, request.lower_key), most)
     if len(active) <= room:

@@ -10,16 +10,17 @@ import numpy as np
 
 from anomaly_math.exposure.steps import Steps, steps_around
 from anomaly_math.runtime.kernel import Floats, Ints
-from protocol.errors import ProtocolError
+from protocol.errors import ProtocolError, SiteRefused
 from protocol.messages.base import Done
 from protocol.messages.top import SUM_BITS, CountNearer, Nearer, StartWeighing, SumNearer, Sums
 from site_node.jobs.explain import nearest_rows
 from site_node.jobs.state import SiteJob, answer
 from site_node.jobs.top import check_candidates, held_values, own_rows
 from site_node.privacy.exposure.past import Sum, Term
-from site_node.privacy.exposure.secrets import LEAST_TOLD, Secrets, bits_told
+from site_node.privacy.exposure.secrets import LEAST_TOLD, Secrets, bits_told, would_hide
 
 _FEW_DISTANCES = 16
+_MARGIN = 1.5  # for the error of an estimate
 
 
 @dataclass
@@ -49,8 +50,25 @@ def start_weighing(request: StartWeighing, job: SiteJob) -> Done:
     distances, rows = nearest_rows(job, finalists.points, request.k, own_rows(job, finalists.keys))
     steps = steps_around(held, finalists.points, distances, ways=True)
     unit = held.finest if len({column.scale for column in job.space.numbers}) < 2 else 0.0
-    job.keep(Weighing(distances, rows, steps, steps.lows.copy(), steps.highs.copy(), unit))
+    state = Weighing(distances, rows, steps, steps.lows.copy(), steps.highs.copy(), unit)
+    _refuse_if_hopeless(state, request, job.state(Secrets))
+    job.keep(state)
     return Done()
+
+
+def _refuse_if_hopeless(state: Weighing, request: StartWeighing, secrets: Secrets) -> None:
+    """Before any site has exposed a row for these sums."""
+    inside = (state.distances <= request.candidates.reaches[:, None]) & secrets.are_secret(state.rows)
+    inside[:, request.likely :] = False
+    open_sums = ~would_hide(np.log2(state.possible_distances()) * inside)
+    inside &= (open_sums & (inside.sum(axis=1) > 2))[:, None]  # a lone row may well fall outside
+    needed = len(set(secrets.named(state.rows[inside])))
+    if needed > _MARGIN * secrets.room:
+        raise SiteRefused(
+            f"its columns allow so few different rows that exact weights would expose about {needed:,} "
+            f"more, and its cap has room for {secrets.room:,}. What should do: a smaller -n or -k, or "
+            f"allow_rows of {len(secrets.left) + 2 * needed}"
+        )
 
 
 @answer.register

@@ -59,6 +59,7 @@ class JobTotals:
     summaries: int = 0
     distances: int = 0
     new_rows: int = 0
+    gone: int = 0
     rows: set[int] = field(default_factory=set)
     exposed: set[int] = field(default_factory=set)
     ids: set[int] = field(default_factory=set)
@@ -69,7 +70,9 @@ class JobTotals:
         self.distances += entry.distances
         self.new_rows += len(entry.new_rows)
         self.rows.update(entry.rows)
-        self.exposed.update(entry.exposed)
+        self.exposed.update(set(entry.exposed) - self.rows)
+        self.exposed.difference_update(entry.rows)
+        self.gone += entry.gone
         self.ids.update(entry.ids)
 
     def record(self, *, places: bool = False) -> dict[str, Any]:
@@ -83,7 +86,7 @@ class JobTotals:
             "summaries": self.summaries,
             "distances": self.distances,
             "rows": sorted(self.rows) if places else len(self.rows),
-            "exposed": sorted(self.exposed) if places else len(self.exposed),
+            "exposed": sorted(self.exposed) if places else len(self.exposed) + self.gone,
             "new_rows": self.new_rows,
             "ids": sorted(self.ids) if places else len(self.ids),
             "bytes": self.bytes,

@@ -160,7 +160,10 @@ def test_blanking_the_other_cells_does_not_get_one_past_the_cap(tmp_path):
     rows[:, 2] = [0] * 19 + [1] * 19 + [55, 66]
     site = Site(tmp_path, rows, allow_rows=1)
     assert site.describe("top").rows == 40
-    assert site.describe("top", missing=("0", "1")).cause == "refused"
+    for tokens in [("0", "1"), ("55",), ("no such cell",)]:  # a refusal tells nothing of the cells
+        assert "too little room" in site.describe("top", missing=tokens).text
+    edit(site.path, allow_rows=10)
+    assert site.describe("top", missing=("0", "1")).exposed_places == (38, 39)
 
 
 def test_a_row_is_known_by_its_content_wherever_it_moves(tmp_path):
@@ -247,7 +250,7 @@ def test_a_coordinator_cannot_change_how_the_table_is_read(tmp_path, options):
 def test_missing_tokens_come_from_the_site_or_from_a_job_that_it_trusts_with_rows(tmp_path):
     rows = ROWS.copy()
     rows[:12, 0] = -200
-    site = Site(tmp_path, rows, allow_rows=1)
+    site = Site(tmp_path, rows, allow_rows=10)
     assert site.describe("top").columns[0].missing == 0
     assert site.describe("top", missing=("-200.0",), id="Patient_ID").columns[0].missing == 12
     edit(site.path, missing=["-200.0"])

@@ -168,5 +168,5 @@ def _from_sum(around, intervals, radius, total, known):
         for ends, count in sharing.items()
     )
     width = sum(high - low for low, high in secret.values())
-    digits = 2.0**-35 * total
+    digits = 2.0**-32 * total
     return set(secret) if len(secret) < 3 or choices < math.log2(max(width / digits, 1)) + 2 else set()

@@ -160,7 +160,7 @@ def test_the_same_job_again_needs_no_room(study):
     study.leave_room(0)
     again, _, _ = study.top()
     assert [(each.id, each.weight) for each in again.outliers] == [
-        (each.id, pytest.approx(each.weight, rel=1e-10)) for each in first.outliers
+        (each.id, pytest.approx(each.weight, rel=1e-9)) for each in first.outliers
     ]
 
 
@@ -196,6 +196,17 @@ def test_a_hopeless_threshold_is_cheap_under_any_options(study, options):
     with pytest.raises(farflung.CapReached, match="stopped early"):
         study.top(threshold=0.0, **options)
     assert max([study.used(name) for name in NAMES] - before) <= 50
+
+
+def test_a_narrow_table_stops_before_any_sum_and_says_what_cap_would_do(study):
+    study.hold(whole_numbers(10, seed=5))
+    study.leave_room(60)
+    with pytest.raises(farflung.CapReached, match="so few different rows") as refusal:
+        study.top()
+    assert refusal.value.partial.rows_exposed == 0
+    for name, cap in re.findall(r"site (\w+):.*allow_rows of (\d+)", str(refusal.value)):
+        edit(study.cluster.site_file(name), allow_rows=int(cap))
+    assert study.top()[0].exact
 
 
 def test_a_table_without_outliers_stops_before_the_cap_is_spent(study):

@@ -95,7 +95,11 @@ def _few_cells(
     filled = np.flatnonzero(~np.isnan(cells))
     items = _cell_items(cells[filled])
     own, rows, gone = sketch(items), [], {}
-    for change in filter(None, map(listed, [own, *secrets.past.differences(subject, own)])):
+    changes = [own, *secrets.past.differences(subject, own)]
+    small = (
+        each for each in changes if np.count_nonzero(each[0, :, 1]) <= min_group
+    )  # saves listing the rest
+    for change in filter(None, map(listed, small)):
         few = {item: count for item, count in change.items() if abs(count) < min_group}
         if len(change) - len(few) > 1 or sum(map(abs, few.values())) >= min_group:
             continue

@@ -10,13 +10,13 @@ from collections.abc import Collection, Iterable, Sequence, Set
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly_math.runtime.kernel import Ints
+from anomaly_math.runtime.kernel import Floats, Ints
 from protocol.messages.top import SUM_BITS
 from site_node.privacy.exposure.past import PastTotals, Sum
 
 _SPARE_BITS = 5  # at least 32 solutions must be left
 _MOST_BITS = 13  # that one row lends to one sum
-LEAST_TOLD = 22.0  # of a total that leaves, so that two rows never cover it
+LEAST_TOLD = 2.0 * _MOST_BITS  # of a total that leaves, so that two rows never cover it
 _SAME_STEP = 2.0**-8
 
 
@@ -28,6 +28,10 @@ class Secrets:
         self.cap: int | None = None
         self.charged: set[str] = set()  # what the ledger does not hold yet
         self.gone: list[str] = []  # rows that the table no longer holds take the places after its last
+
+    @property
+    def room(self) -> float:
+        return math.inf if self.cap is None else max(self.cap - len(self.left), 0)
 
     def named(self, rows: Ints) -> list[str]:
         return list(map(bytes.decode, self.names[rows].tolist()))
@@ -72,10 +76,12 @@ class Secrets:
         sums = [self._secret_part(each) for each in self.past.sums_over(changed)]
         uses = self.past.uses({row for each in sums for row in each.terms})
 
-        def cover(total: Sum) -> float:
-            return sum(min(term.bits / uses.get(row, 1), _MOST_BITS) for row, term in total.terms.items())
+        def is_covered(total: Sum) -> bool:
+            shares = {row: 1 / uses.get(row, 1) for row in total.terms}
+            cover = sum(min(term.bits * shares[row], _MOST_BITS) for row, term in total.terms.items())
+            return cover >= total.told + _SPARE_BITS * max(shares.values(), default=0)
 
-        return {row for each in sums if cover(each) < each.told + _SPARE_BITS for row in each.terms}
+        return {row for each in sums if not is_covered(each) for row in each.terms}
 
     def _places(self, names: Sequence[str]) -> tuple[int, ...]:
         if not names:
@@ -86,6 +92,12 @@ class Secrets:
         return tuple(
             present[name] if name in present else len(self.names) + self.gone.index(name) for name in names
         )
+
+
+def would_hide(bits: Floats) -> NDArray[np.bool_]:
+    """For each line of rows' bits, whether they could cover one sum."""
+    hides: NDArray[np.bool_] = np.minimum(bits, _MOST_BITS).sum(axis=1) >= LEAST_TOLD + _SPARE_BITS
+    return hides
 
 
 def bits_told(width: float, precision: float) -> float:
