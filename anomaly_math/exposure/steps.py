@@ -45,7 +45,24 @@ class Steps(NamedTuple):
 
     lows: Floats
     highs: Floats
-    ways: Floats  # if asked for: how many possible rows lie in the step, with mirror images as one
+    tops: Floats  # for each point, where its bins end
+    ways: Floats  # if asked for: for each point, the possible rows in each bin, with mirror images as one
+
+    def ways_between(self, lows: Floats, highs: Floats) -> Floats:
+        """For intervals shaped like the lists. Within a bin, rows are taken to be spread evenly."""
+        below = np.cumsum(self.ways, axis=1) - self.ways
+        ends = []
+        for distances in (lows, highs):
+            bins = np.minimum(distances / self.tops[:, None], 1) ** 2 * _BINS
+            whole = np.minimum(bins.astype(np.int64), _BINS - 1)
+            ends.append(
+                [
+                    np.take_along_axis(below, whole, 1),
+                    np.take_along_axis(self.ways, whole, 1) * (bins - whole),
+                ]
+            )
+        ways: Floats = (ends[1][0] - ends[0][0]) + (ends[1][1] - ends[0][1])
+        return ways
 
 
 class _Tally(NamedTuple):
@@ -62,9 +79,8 @@ class _Tally(NamedTuple):
 
 def steps_around(held: HeldValues, points: Floats, lists: Floats, *, ways: bool = False) -> Steps:
     """`lists` holds each point's ascending distances. An infinite one gets a step at infinity."""
-    steps = Steps(
-        np.full_like(lists, np.inf), np.full_like(lists, np.inf), np.ones(lists.shape * ways or (0, 0))
-    )
+    lows, highs = np.full((2, *lists.shape), np.inf)
+    steps = Steps(lows, highs, np.ones(len(lists)), np.zeros((len(lists) * ways, _BINS)))
 
     def some(start: int, stop: int) -> None:
         _steps(start, stop, held, points, lists, steps, _EDGES, _Tally(*np.empty((7, _BINS + 1))))
@@ -107,14 +123,13 @@ def _steps(
                 lows[place] = 0.0
             continue
         _place_in_steps(distances[:count], top, edges, tally, lows, highs)
+        for place in range(count):
+            lows[place], highs[place] = edges[int(lows[place])] * top, edges[int(highs[place])] * top
+        steps.tops[at] = top
         if len(steps.ways):
             _count_possible(held, points[at], top, last, True, tally)
-        for place in range(count):
-            low, high = int(lows[place]), int(highs[place])
-            lows[place], highs[place] = edges[low] * top, edges[high] * top
-            if len(steps.ways):
-                for each in range(low, high):
-                    steps.ways[at, place] += tally.counts[each]
+            for each in range(_BINS):
+                steps.ways[at, each] = tally.counts[each]
 
 
 @step
@@ -232,10 +247,10 @@ def _offsets(
     above = _first_over(values, point[column])
     first = _first_over(values, np.nextafter(point[column] - top, -np.inf))
     last = _first_over(values, point[column] + top)
-    if ways:
-        first, last = (
-            (first, min(above + 1, last)) if above - first > last - above else (max(above - 1, first), last)
-        )
+    if ways and above - first > last - above:
+        last = min(above + (values[above - 1] != point[column]), last)
+    elif ways:
+        first = max(above - 1, first)
     # Even spacing by value keeps the tails, where outliers' neighbours are. The nearest stand alone.
     spacing = (values[last - 1] - values[first]) / most if last - first > most else 0.0
     count, place = 0, first

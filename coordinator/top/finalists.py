@@ -8,7 +8,7 @@ from coordinator.sites import Job
 from coordinator.top.plan import TopPlan
 from coordinator.top.standings import SUM_ERROR, Leaders, Standings
 from protocol.errors import SiteFailed
-from protocol.messages.top import SUM_BITS, Candidates, CountNearer, StartWeighing, SumNearer
+from protocol.messages.top import MAX_FINALISTS, SUM_BITS, Candidates, CountNearer, StartWeighing, SumNearer
 
 _CLOSE_ENOUGH = 1 << 52 - SUM_BITS  # floats between the radii, where rows that tie will never be parted
 
@@ -17,7 +17,9 @@ def settle(job: Job, standings: Standings) -> None:
     """The likeliest go first, since their weights often put the others out."""
     while len(waiting := np.flatnonzero(standings.leaders.unsettled)):
         n = standings.plan.n or len(standings.keys)
-        which = waiting[: max(np.count_nonzero(waiting < n), 1, len(waiting) // 8)][: standings.largest_batch]
+        which = waiting[: max(np.count_nonzero(waiting < n), 1, len(waiting) // 8)][
+            : min(standings.largest_batch, MAX_FINALISTS)
+        ]
         standings.settle(which, *_weigh(job, standings.leaders.take(which), standings))
 
 

@@ -28,6 +28,7 @@ from protocol.messages.columns import Reason
 
 ROW_BITS = 40
 SUM_BITS = 33  # of a sum of distances; a weight then has over nine digits
+MAX_FINALISTS = 4_096  # that are weighed at once
 Weight = Literal["sum", "mean", "kth"]
 BatchSize = Annotated[int, Field(ge=1, le=MAX_BATCH_CELLS)]
 

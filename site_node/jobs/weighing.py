@@ -12,7 +12,7 @@ from anomaly_math.exposure.steps import Steps, steps_around
 from anomaly_math.runtime.kernel import Floats, Ints
 from protocol.errors import ProtocolError, SiteRefused
 from protocol.messages.base import Done
-from protocol.messages.top import SUM_BITS, CountNearer, Nearer, StartWeighing, SumNearer, Sums
+from protocol.messages.top import MAX_FINALISTS, SUM_BITS, CountNearer, Nearer, StartWeighing, SumNearer, Sums
 from site_node.jobs.explain import nearest_rows
 from site_node.jobs.state import SiteJob, answer
 from site_node.jobs.top import check_candidates, held_values, own_rows
@@ -37,16 +37,26 @@ class Weighing:
     def possible_distances(self) -> Floats:
         with np.errstate(all="ignore"):
             widths = self.highs - self.lows
-            by_rows = self.steps.ways * widths / (self.steps.highs - self.steps.lows)
+            by_rows = self.steps.ways_between(self.lows, self.highs)
             by_unit = 1 + widths / self.unit * ((self.highs + self.lows) / self.unit)
         possible: Floats = np.fmax(np.minimum(by_rows, by_unit), 1)
         return possible
+
+    def bits(self) -> Floats:
+        """That each distance keeps secret. Rows in one interval can swap places, so they keep fewer."""
+        places, first = np.arange(self.lows.shape[1]), np.ones(self.lows.shape, bool)
+        first[:, 1:] = self.lows[:, 1:] != self.lows[:, :-1]
+        earlier = places - np.maximum.accumulate(first * places, axis=1)
+        bits: Floats = np.log2(np.maximum(self.possible_distances() / (earlier + 1), 1))
+        return bits
 
 
 @answer.register
 def start_weighing(request: StartWeighing, job: SiteJob) -> Done:
     finalists, held = request.candidates, held_values(job)
     check_candidates(job, finalists, request.k)
+    if len(finalists.keys) > MAX_FINALISTS:
+        raise ProtocolError("the batch is larger than the protocol allows")
     distances, rows = nearest_rows(job, finalists.points, request.k, own_rows(job, finalists.keys))
     steps = steps_around(held, finalists.points, distances, ways=True)
     unit = held.finest if len({column.scale for column in job.space.numbers}) < 2 else 0.0
@@ -60,7 +70,7 @@ def _refuse_if_hopeless(state: Weighing, request: StartWeighing, secrets: Secret
     """Before any site has exposed a row for these sums."""
     inside = (state.distances <= request.candidates.reaches[:, None]) & secrets.are_secret(state.rows)
     inside[:, request.likely :] = False
-    open_sums = ~would_hide(np.log2(state.possible_distances()) * inside)
+    open_sums = ~would_hide(np.where(inside, state.bits(), 0))
     inside &= (open_sums & (inside.sum(axis=1) > 2))[:, None]  # a lone row may well fall outside
     needed = len(set(secrets.named(state.rows[inside])))
     if needed > _MARGIN * secrets.room:
@@ -134,16 +144,13 @@ def _rounded(total: float) -> float:
 
 
 def _as_sums(state: Weighing, summed: np.ndarray, totals: Floats, secrets: Secrets) -> list[Sum]:
-    sums, possible = [], state.possible_distances()
+    sums, bits = [], state.bits()
     for at in np.flatnonzero(summed.any(axis=1)):
         inside = summed[at]
-        lows, widths = (
-            state.lows[at, inside],
-            np.minimum(state.highs[at, inside] - state.lows[at, inside], 1e305),
+        widths = np.minimum(state.highs[at, inside] - state.lows[at, inside], 1e303)
+        terms = map(
+            Term, *(each.tolist() for each in (state.distances[at, inside], widths, bits[at, inside]))
         )
-        earlier = np.arange(len(lows)) - np.searchsorted(lows, lows)  # rows of one interval can swap places
-        bits = np.log2(np.maximum(possible[at, inside] / (earlier + 1), 1))
-        terms = map(Term, state.distances[at, inside].tolist(), widths.tolist(), bits.tolist())
         told = bits_told(float(widths.sum()), math.ldexp(totals[at], -SUM_BITS))
         names = secrets.named(state.rows[at, inside])
         sums.append(Sum(dict(zip(names, terms, strict=True)), max(told, LEAST_TOLD)))

@@ -103,7 +103,7 @@ def recovered(record, site, rows, span, known=frozenset()):
 
 
 def _among(numbers, others):
-    others = np.sort(others)
+    others = np.sort(np.append(others, np.inf))
     after = np.searchsorted(others, numbers * (1 - _ROUNDING)).clip(max=len(others) - 1)
     return np.isclose(others[after], numbers, rtol=_ROUNDING, atol=0)
 

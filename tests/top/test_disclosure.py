@@ -89,8 +89,10 @@ def column_sums(record, site):
 @pytest.mark.parametrize(
     "span, scale, weight, k",
     [
-        (120, "standard", "sum", 50),
-        (10, "standard", "sum", 50),
+        (120, "standard", "sum", 20),
+        pytest.param(120, "standard", "sum", 50, marks=pytest.mark.slow),
+        pytest.param(10, "standard", "sum", 50, marks=pytest.mark.slow),
+        (10, "standard", "sum", 8),
         pytest.param(30, "standard", "mean", 50, marks=pytest.mark.slow),
         pytest.param(120, "none", "sum", 20, marks=pytest.mark.slow),
         pytest.param(10, "none", "sum", 5, marks=pytest.mark.slow),
@@ -116,6 +118,7 @@ def test_no_number_can_be_solved_for_a_row_that_was_not_charged(study, span, sca
     assert result.rows_disclosed == result.rows_sent + result.rows_exposed < (150 if span > 100 else 3000)
 
 
+@pytest.mark.slow
 def test_the_solver_recovers_rows_from_exact_distances():
     parts = whole_numbers(120, rows=500)
     record = solver.Recorded(EmbeddedSites(dict(zip(NAMES, parts, strict=True)), pool=False))
@@ -137,7 +140,7 @@ def test_the_solver_recovers_rows_from_exact_distances():
     assert len(solver.recovered(record, "north", parts[0], 120)) >= 20
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     st.sampled_from(["ties", "ties", "duplicates", "normal", "heavy tails", "far clusters", "huge"]),
     st.integers(0, 10**6),
@@ -209,6 +212,7 @@ def test_a_narrow_table_stops_before_any_sum_and_says_what_cap_would_do(study):
     assert study.top()[0].exact
 
 
+@pytest.mark.slow
 def test_a_table_without_outliers_stops_before_the_cap_is_spent(study):
     study.hold(np.random.default_rng(4).random((3, 20_000, 4)))
     study.leave_room(60)

@@ -26,8 +26,8 @@ _VERSION = 1
 _TABLES = f"""
     CREATE TABLE IF NOT EXISTS sketches (subject TEXT, digest BLOB, sketch BLOB, UNIQUE (subject, digest));
     CREATE TABLE IF NOT EXISTS sums (id INTEGER PRIMARY KEY, told REAL, derived INTEGER, terms TEXT);
-    CREATE TABLE IF NOT EXISTS members (row TEXT, sum INTEGER, derived INTEGER);
-    CREATE INDEX IF NOT EXISTS by_row ON members (row);
+    CREATE TABLE IF NOT EXISTS members (row TEXT, distance REAL, sum INTEGER, derived INTEGER);
+    CREATE INDEX IF NOT EXISTS by_row ON members (row, distance);
     PRAGMA user_version = {_VERSION};
 """
 _AMONG = "row IN (SELECT value FROM json_each(?))"
@@ -85,15 +85,30 @@ class PastTotals:
     def add(self, total: Sum) -> None:
         values = [total.told, total.derived, json.dumps(total.terms)]
         number = self._database.execute("INSERT INTO sums VALUES (NULL, ?, ?, ?)", values).lastrowid
-        members = ([row, number, total.derived] for row in total.terms)
-        self._database.executemany("INSERT INTO members VALUES (?, ?, ?)", members)
+        members = ([row, term.distance, number, total.derived] for row, term in total.terms.items())
+        self._database.executemany("INSERT INTO members VALUES (?, ?, ?, ?)", members)
 
     def sums_over(self, rows: Iterable[str]) -> list[Sum]:
         """Those that rest on any of these rows."""
-        query = f"SELECT terms, told, derived FROM sums WHERE id IN (SELECT sum FROM members WHERE {_AMONG})"
+        return self._sums(f"SELECT sum FROM members WHERE {_AMONG}", json.dumps(list(rows)))
+
+    def sums_like(self, total: Sum, tolerance: float, most: int) -> list[Sum]:
+        """Those of its kind that share the most rows with it at nearly the same distances."""
+        query = """
+            SELECT sum FROM json_each(?1) CROSS JOIN members
+            ON row = key AND distance BETWEEN value * (1 - ?2) AND value * (1 + ?2) AND derived = ?3
+            GROUP BY sum ORDER BY count(*) DESC, total(abs(distance - value)) LIMIT ?4
+        """
+        distances = {row: term.distance for row, term in total.terms.items()}
+        return self._sums(query, json.dumps(distances), tolerance, total.derived, most)
+
+    def _sums(self, chosen: str, *values: object) -> list[Sum]:
+        found = self._database.execute(
+            f"SELECT terms, told, derived FROM sums WHERE id IN ({chosen})", values
+        )
         return [
             Sum({row: Term(*term) for row, term in json.loads(terms).items()}, told, bool(derived))
-            for terms, told, derived in self._database.execute(query, [json.dumps(list(rows))])
+            for terms, told, derived in found
         ]
 
     def uses(self, rows: Iterable[str]) -> dict[str, int]:

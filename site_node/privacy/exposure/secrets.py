@@ -18,6 +18,8 @@ _SPARE_BITS = 5  # at least 32 solutions must be left
 _MOST_BITS = 13  # that one row lends to one sum
 LEAST_TOLD = 2.0 * _MOST_BITS  # of a total that leaves, so that two rows never cover it
 _SAME_STEP = 2.0**-8
+_LONGEST = 32  # rows in a difference that is worth following
+_MOST_ALIKE = 12  # earlier sums that a new one is subtracted from
 
 
 class Secrets:
@@ -61,12 +63,12 @@ class Secrets:
         return total._replace(terms={row: term for row, term in total.terms.items() if self._is_secret(row)})
 
     def _remember(self, total: Sum) -> set[str]:
-        """With its difference from each earlier sum of nearly the same distances."""
+        """With its difference from the earlier sums of nearly the same distances."""
         total = self._secret_part(total)
-        earlier = [self._secret_part(each) for each in self.past.sums_over(total.terms)]
+        earlier = [self._secret_part(each) for each in self.past.sums_like(total, _SAME_STEP, _MOST_ALIKE)]
         if not total.terms or any(_distances(each) == _distances(total) for each in earlier):
             return set()
-        differences = (_difference(total, each) for each in earlier if not (each.derived or total.derived))
+        differences = (_difference(total, each) for each in earlier if not total.derived)
         new = [total, *filter(None, differences)]
         for each in new:
             self.past.add(each)
@@ -117,7 +119,7 @@ def _difference(one: Sum, other: Sum) -> Sum | None:
         if gap <= terms[row].distance * _SAME_STEP:
             blur += gap
             del terms[row]
-    if not 0 < len(terms) < len(one.terms.keys() | other.terms.keys()):
+    if not terms or len(terms) == len(one.terms.keys() | other.terms.keys()) or len(terms) > _LONGEST:
         return None
     told = min(bits_told(sum(term.width for term in terms.values()), blur), max(one.told, other.told))
     return Sum(terms, told, derived=True) if told else None
