@@ -20,6 +20,7 @@ from site_node.privacy.exposure.past import Sum, Term
 from site_node.privacy.exposure.secrets import LEAST_TOLD, Secrets, bits_told, would_hide
 
 _FEW_DISTANCES = 16
+_NARROWING = 8  # about how far counts narrow the last step
 _MARGIN = 1.5  # for the error of an estimate
 
 
@@ -70,14 +71,16 @@ def _refuse_if_hopeless(state: Weighing, request: StartWeighing, secrets: Secret
     """Before any site has exposed a row for these sums."""
     inside = (state.distances <= request.candidates.reaches[:, None]) & secrets.are_secret(state.rows)
     inside[:, request.likely :] = False
-    open_sums = ~would_hide(np.where(inside, state.bits(), 0))
-    inside &= (open_sums & (inside.sum(axis=1) > 2))[:, None]  # a lone row may well fall outside
-    needed = len(set(secrets.named(state.rows[inside])))
+    last = state.highs == np.where(inside, state.highs, 0).max(axis=1, keepdims=True)
+    narrowed = inside & last & (state.possible_distances() < _NARROWING * _FEW_DISTANCES)
+    open_sums = ~would_hide(np.where(inside & ~narrowed, state.bits(), 0))
+    open_sums &= inside.sum(axis=1) > 2  # a lone row may well fall outside
+    needed = len(set(secrets.named(state.rows[narrowed | inside & open_sums[:, None]])))
     if needed > _MARGIN * secrets.room:
         raise SiteRefused(
-            f"its columns allow so few different rows that exact weights would expose about {needed:,} "
-            f"more, and its cap has room for {secrets.room:,}. What should do: a smaller -n or -k, or "
-            f"allow_rows of {len(secrets.left) + 2 * needed}"
+            f"its columns allow so few different rows that exact weights would expose some {needed:,} "
+            f"rows or more, and its cap has room for {secrets.room:,}. What should do: a smaller -n or -k, or "
+            f"allow_rows of {len(secrets.left) + 4 * needed}"
         )
 
 

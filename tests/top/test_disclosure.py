@@ -207,8 +207,8 @@ def test_a_narrow_table_stops_before_any_sum_and_says_what_cap_would_do(study):
     with pytest.raises(farflung.CapReached, match="so few different rows") as refusal:
         study.top()
     assert refusal.value.partial.rows_exposed == 0
-    for name, cap in re.findall(r"site (\w+):.*allow_rows of (\d+)", str(refusal.value)):
-        edit(study.cluster.site_file(name), allow_rows=int(cap))
+    advice = re.findall(r"site (\w+):.*allow_rows of (\d+)", str(refusal.value))
+    study.leave_room(max(int(cap) - study.used(name) for name, cap in advice))
     assert study.top()[0].exact
 
 

@@ -94,7 +94,7 @@ def _few_cells(
     """
     filled = np.flatnonzero(~np.isnan(cells))
     items = _cell_items(cells[filled])
-    own, rows, gone = sketch(items), [], {}
+    own, rows, gone = sketch(items), [], dict[int, int]()
     changes = [own, *secrets.past.differences(subject, own)]
     small = (
         each for each in changes if np.count_nonzero(each[0, :, 1]) <= min_group
