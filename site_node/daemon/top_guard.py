@@ -48,12 +48,10 @@ class TopGuard:
         self._all_exposed |= exact
 
     def _check_tokens(self, request: Describe) -> None:
-        """At a cap that is nearly spent, a refusal would tell for free that some cell holds a token."""
+        """Refuses before it looks, since a refusal for want of room would tell that cells hold the tokens."""
         settings = self._gate.settings()
-        if (
-            set(request.options.missing) - set(settings.reading.missing)
-            and self._gate.room < settings.min_group
-        ):
+        tokens = set(request.options.missing) - set(settings.reading.missing)
+        if len(tokens) * settings.min_group > self._gate.room:
             raise SiteRefused(
                 "its cap has too little room for the cells that --missing may point to. Ask its operator to "
                 "raise allow_rows, or to put the token under `missing`, in site.toml"

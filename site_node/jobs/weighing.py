@@ -79,8 +79,8 @@ def _refuse_if_hopeless(state: Weighing, request: StartWeighing, secrets: Secret
     if needed > _MARGIN * secrets.room:
         raise SiteRefused(
             f"its columns allow so few different rows that exact weights would expose some {needed:,} "
-            f"rows or more, and its cap has room for {secrets.room:,}. What should do: a smaller -n or -k, or "
-            f"allow_rows of {len(secrets.left) + 4 * needed}"
+            f"rows or more, and its cap has room for {secrets.room:,}. "
+            f"What should do: a smaller -n or -k, or allow_rows of {len(secrets.left) + 4 * needed}"
         )
 
 

@@ -111,10 +111,11 @@ class Gate:
         sent = self.ledger.rows_sent
         new = tuple(each for each in dict.fromkeys(hashes) if each not in sent)
         if new and len(sent) + len(new) > cap:
+            # How many would be exposed depends on cells, and a refusal is charged nothing.
+            more = "more, which its exact figures would give away" if exposed else f"{len(new)} more"
             raise SiteRefused(
                 f"its cap is reached (allow_rows = {cap}): {len(sent)} rows have left, and the job needs "
-                f"{len(new)} more{', which its exact figures would give away' * exposed}. "
-                f"Ask its operator to raise allow_rows in site.toml. {_WHAT_WORKS}"
+                f"{more}. Ask its operator to raise allow_rows in site.toml. {_WHAT_WORKS}"
             )
         return new
 

@@ -162,7 +162,8 @@ def test_blanking_the_other_cells_does_not_get_one_past_the_cap(tmp_path):
     assert site.describe("top").rows == 40
     for tokens in [("0", "1"), ("55",), ("no such cell",)]:  # a refusal tells nothing of the cells
         assert "too little room" in site.describe("top", missing=tokens).text
-    edit(site.path, allow_rows=10)
+    edit(site.path, allow_rows=20)
+    assert "too little room" in site.describe("top", missing=("0", "1", "2")).text
     assert site.describe("top", missing=("0", "1")).exposed_places == (38, 39)
 
 
