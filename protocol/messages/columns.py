@@ -152,6 +152,13 @@ class FeatureSpace(Message):
             raise ValueError(f"more than {MAX_FEATURES} features")
         return self
 
+    @model_validator(mode="after")
+    def _each_column_once(self) -> Self:
+        """Under two kinds, a column could be scored only if it was empty, and the error would tell that."""
+        if len({match_key(column.name) for column in self.columns}) < len(self.columns):
+            raise ValueError("a column is named twice")
+        return self
+
     @property
     def width(self) -> int:
         return sum(column.width for column in self.columns)

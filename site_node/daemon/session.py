@@ -14,6 +14,7 @@ from protocol.messages.status import MAX_FAILURE_CHARS, Cause, Failure
 from site_node.daemon.job_options import check_options, table_for
 from site_node.daemon.publishing import publisher_of, whole_release
 from site_node.daemon.source import Snapshot, Source
+from site_node.daemon.terms import Terms
 from site_node.daemon.top_guard import TopGuard
 from site_node.jobs.dispatch import SiteJob
 from site_node.jobs.private import PrivateJob
@@ -50,7 +51,7 @@ class Session:
         self._key = key
         self._opened: tuple[Account, Half] | None = None
         self._snapshot: Snapshot | None = None
-        self._min_group = 0
+        self._terms: Terms | None = None
         self._adopted = False
 
     def respond(self, letter: Envelope) -> Envelope:
@@ -64,6 +65,8 @@ class Session:
         if letter.kind not in REQUESTS:
             raise ProtocolError(f"unknown request {letter.kind}")
         request = decode(letter.body, REQUESTS[letter.kind])
+        if self._opened and self._terms:
+            self._terms.require_unchanged(self._gate.settings())
         if isinstance(request, SendRelease):  # any job may ask, at any time
             return self._send_release(letter, request)
         account, half = self._open(request) if isinstance(request, Describe) else self._continue(request)
@@ -86,7 +89,7 @@ class Session:
 
     def _send_release(self, letter: Envelope, request: SendRelease) -> Envelope:
         settings = self._gate.settings()
-        snapshot = self._snapshot or self._source.snapshot(settings)
+        snapshot = (self._opened and self._snapshot) or self._source.snapshot(settings)
         account = self._opened[0] if self._opened else self._account("compare", snapshot)
         reply, _ = whole_release(publisher_of(settings, snapshot, self._gate.ledger))
         return self._recorded(letter, request, reply, account)
@@ -103,7 +106,7 @@ class Session:
         settings = self._gate.settings()
         incoming = request.job == "score" and settings.has_incoming
         snapshot = self._source.snapshot(settings, incoming)
-        self._snapshot, self._min_group = None if incoming else snapshot, settings.min_group
+        self._snapshot, self._terms = None if incoming else snapshot, Terms(settings, snapshot.schema)
         account = self._account(request.job, snapshot)
         check_options(request, snapshot)
         if request.job == "top":
@@ -122,8 +125,6 @@ class Session:
         if not self._opened:
             raise ProtocolError("request out of order: a job starts with Describe")
         account, half = self._opened
-        if self._min_group != self._gate.settings().min_group:
-            raise JobLost("its min_group changed during the job")
         if isinstance(request, Adopt) and account.purpose != "score":
             if self._adopted:
                 raise ProtocolError("request out of order: the job already has a feature space")

@@ -103,7 +103,7 @@ class Counts:
         self, purpose: str, question: bytes, bins: Callable[[State, Chosen], _Bins], most: int
     ) -> tuple[Answer | None, bool]:
         """The answer, if any row can pay for it, and whether it was given before."""
-        owners, allowance = self.rows.owners, rho_of(self.epsilon) * COUNTS_SHARE / len(QUESTIONS)
+        allowance = rho_of(self.epsilon) * COUNTS_SHARE / len(QUESTIONS)
         cost = allowance / QUESTIONS[purpose] * (1 - 1e-9)
         name = hashlib.sha256(purpose.encode() + self.rows.identity + question).hexdigest()
         with self.store.held() as state:
@@ -111,26 +111,44 @@ class Counts:
             if name in notes.answers:
                 return notes.answers[name], True
             self._settle_keys(state)
-            paid = state.registers[purpose].look_up(owners.distinct, notes.presumed.get(purpose, 0))
+            paid = self._paid(state, purpose)
             chosen = self._least_asked(paid / cost, paid + cost <= allowance, most)
             if not chosen.any():
                 return None, False
             found = bins(state, chosen)
             noisy = Budget(cost, found.weights).count(purpose, 1, found.choices[:, None], [found.size])
-            today, paid = f"{datetime.now(UTC):%Y-%m-%d}", paid[chosen] + cost
+            today = f"{datetime.now(UTC):%Y-%m-%d}"
             answer = Answer(date=today, counts=noisy.values[0].tolist(), noise=noisy.noise, rows=found.rows)
             notes.answers[name] = answer
-            notes.charge(purpose, float(paid.max()))
-            state.registers[purpose] = state.registers[purpose].with_(owners.distinct[chosen], paid)
+            self._charge(state, purpose, chosen, paid + cost)
             self.store.write(state, f"count for {purpose}", found.rows[0])
             return answer, False
+
+    def _paid(self, state: State, purpose: str) -> Floats:
+        """By owner. A person has paid as much as any of their rows, whoever that belonged to then."""
+        keys, owners = self.rows.keys, self.rows.owners
+        paid = state.registers[purpose].look_up(owners.distinct, state.notes.presumed.get(purpose, 0))
+        if owners is keys:
+            return paid
+        by_id = state.registers[f"{purpose}_by_id"].look_up(keys.distinct, 0)
+        return np.maximum(paid, owners.greatest(by_id, keys))
+
+    def _charge(self, state: State, purpose: str, chosen: Chosen, paid: Floats) -> None:
+        """The chosen owners have now paid this much in all."""
+        keys, owners, registers = self.rows.keys, self.rows.owners, state.registers
+        state.notes.charge(purpose, float(paid[chosen].max()))
+        registers[purpose] = registers[purpose].with_(owners.distinct[chosen], paid[chosen])
+        if owners is not keys:
+            by_id, name = keys.greatest(paid * chosen, owners), f"{purpose}_by_id"
+            registers[name] = registers[name].with_(keys.distinct[by_id > 0], by_id[by_id > 0])
 
     def _settle_keys(self, state: State) -> None:
         """After a change of settings any row may be one that has paid the most, under another key."""
         notes = state.notes
         if notes.counted_by != self.rows.known_by:
             notes.counted_by, notes.presumed = self.rows.known_by, dict(notes.most)
-            state.registers |= {name: Register.empty(name) for name in (*QUESTIONS, "scored")}
+            names = (*QUESTIONS, *(f"{purpose}_by_id" for purpose in QUESTIONS), "scored")
+            state.registers |= {name: Register.empty(name) for name in names}
 
     def _least_asked(self, questions: Floats, able: Chosen, most: int) -> Chosen:
         """Ties go by the place in the table, since a key may follow from the cells."""

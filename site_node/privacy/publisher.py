@@ -61,6 +61,8 @@ class Publisher:
             return np.zeros(len(rows.table), bool)
         unknown_key = state.registers["batch"].look_up(rows.keys.distinct, -1) < 0
         unknown_person = state.registers["person"].look_up(rows.owners.distinct, 0) == 0
+        # Two records of one patient may have been merged, under a code that was never published.
+        unknown_person &= ~rows.owners.held_by(rows.keys.of_rows(~unknown_key))
         return rows.keys.of_rows(unknown_key) & rows.owners.of_rows(unknown_person)
 
     def _recognises(self, state: State) -> bool:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly_math.arrays import Ints
+from anomaly_math.arrays import Floats, Ints
 from anomaly_math.columns.hashes import Hashes, combined, hash_numbers, hash_texts
 from protocol.messages.columns import match_key
 from protocol.messages.schema import Schema
@@ -34,6 +34,12 @@ class Keys:
     def held_by(self, rows: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """From a choice among the rows to the keys that they hold."""
         return np.bincount(self.places[rows] + 1, minlength=len(self.distinct) + 1)[1:] > 0
+
+    def greatest(self, values: Floats, others: "Keys") -> Floats:
+        """From a number for each of the `others` to the greatest among each key's rows, or 0."""
+        found = np.zeros(len(self.distinct) + 1)
+        np.maximum.at(found, self.places, np.append(values, 0)[others.places])
+        return found[:-1]
 
     def among(self, rows: NDArray[np.bool_]) -> Hashes:
         return self.distinct[self.held_by(rows)]

@@ -47,14 +47,17 @@ def draft_schema(
             columns.append(DeclaredCategory(name=name) if too_many else column)
         else:
             cells = table.numbers[:, table.number_names.index(name)]
-            columns.append(_of_numbers(name, cells, min_group, table.units.get(name), suspect))
+            columns.append(_of_numbers(name, cells, min_group, persons, table.units.get(name), suspect))
     return Schema(columns=tuple(columns))
 
 
-def _of_numbers(name: str, cells: Floats, min_group: int, unit: str | None, suspect: bool) -> Declared:
+def _of_numbers(
+    name: str, cells: Floats, min_group: int, persons: Text | None, unit: str | None, suspect: bool
+) -> Declared:
     """The scale is the mean distance from the median, with far cells pulled in, as a power of two."""
-    look, cells = number_look(name, cells) if suspect else None, cells[~np.isnan(cells)]
-    if len(cells) < min_group:
+    filled = ~np.isnan(cells)
+    look, cells = number_look(name, cells) if suspect else None, cells[filled]
+    if (np.count_nonzero(np.bincount(persons.codes[filled] + 1)) if persons else len(cells)) < min_group:
         return DeclaredLabel(name=name, note=TOO_FEW, numeric=True, unit=unit)
     if len(cells) > _SAMPLE:  # at random, since a stride may fall in step with the rows
         cells = cells[np.random.default_rng(0).integers(len(cells), size=max(_SAMPLE, 4 * min_group))]

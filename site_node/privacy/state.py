@@ -34,6 +34,8 @@ _REGISTERS = {
     "cells": np.int8,  # 1 for each published row's cells, as they then were
     "fit": np.float64,  # the rho that each row, or person, has paid for these counts
     "score": np.float64,
+    "fit_by_id": np.float64,  # the same for each row of a person, since it may pass to another
+    "score_by_id": np.float64,
     "scored": np.int8,  # 1 for each row that `score` has met
 }
 

@@ -20,7 +20,7 @@ from site_node.daemon.session import Session
 from site_node.daemon.source import Source
 from site_node.privacy.gate import Gate
 from site_node.privacy.ledger import DiskLedger, read_entries
-from site_node.settings import read_site
+from site_node.settings import LiveSettings, read_site
 
 ANALYST = CoordinatorCard(name="analyst", key="a" * 64)
 
@@ -68,11 +68,9 @@ class Site(Sites):
 
     @contextmanager
     def job(self):
-        settings = self.settings
-        with closing(DiskLedger(settings.ledger)) as ledger:
-            session = Session(
-                Gate(lambda: settings, ledger, b"secret"), Source(), ANALYST.key, os.urandom(16)
-            )
+        settings = LiveSettings(self.path)
+        with closing(DiskLedger(settings().ledger)) as ledger:
+            session = Session(Gate(settings, ledger, b"secret"), Source(), ANALYST.key, os.urandom(16))
             yield _Job(session, self.sent)
 
     def ask(self, *requests):

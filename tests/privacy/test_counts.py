@@ -8,9 +8,11 @@ import pytest
 
 import farflung
 from protocol import codec
-from protocol.errors import SiteRefused
+from protocol.errors import FarflungError, JobLost, SiteRefused
+from protocol.messages.columns import CategoryColumn, FeatureSpace
 from protocol.messages.fit import CountRealScores, RealScoreCounts
-from protocol.messages.score import Scored
+from protocol.messages.release import SendRelease
+from protocol.messages.score import Scored, ScoreRows
 from site_node.privacy.noise import rho_of
 from tests.daemons import edit
 from tests.privacy.sites import Site, flagging_above, visits
@@ -75,6 +77,43 @@ def test_a_person_adds_one_to_a_count_and_has_one_allowance(tmp_path):
     assert counts[0].persons
     site.write(frame, visits(100, 600).assign(patient=range(100)))
     assert site.score(flagging_above(1)).counted.rows == 0
+
+
+def test_a_row_that_passes_to_another_person_gets_no_fresh_allowance(tmp_path):
+    site = Site(tmp_path, FIRST.assign(patient=np.arange(600) // 6), person="patient")
+    for step in range(3):
+        site.score(flagging_above(70 + step))
+    site.write(
+        FIRST.assign(patient=1000 + np.arange(600) // 6), visits(60, 600).assign(patient=range(100, 160))
+    )
+    assert [site.score(flagging_above(80 + step)).counted.rows for step in range(2)] == [660, 60]
+
+
+@pytest.mark.parametrize("change", ["epsilon", "columns", "schema"])
+def test_a_job_that_is_held_open_ends_when_the_operator_tightens_the_terms(site, change):
+    with site.job() as job:
+        job.ask_all(site.opening("score"))
+        if change == "schema":
+            site.schema.write_text(site.schema.read_text().replace('"oncology",', ""))
+        else:
+            edit(site.path, **{change: {"epsilon": 1.0, "columns": ["pulse"]}[change]})
+        for request in (SendRelease(), ScoreRows(model=flagging_above(70), site="clinic")):
+            with pytest.raises(JobLost, match=f"{change} changed"):
+                job.ask_all(request)
+    assert not site.spendings()
+
+
+def test_a_model_that_names_a_column_twice_cannot_find_its_largest_cell(site):
+    """As a category and then a number, the column could be scored only if the tokens had emptied it."""
+    model, category = flagging_above(1), CategoryColumn(name="Pulse", levels=(), shares=(), rare=1)
+    space = FeatureSpace.model_construct(columns=(category, *model.space.columns))
+    model = model.model_copy(update={"space": space, "points": np.zeros((2, 2))})
+    request, errors = ScoreRows.model_construct(model=model, site="clinic", run=""), set()
+    for tokens in (FIRST.pulse, FIRST.pulse[FIRST.pulse < FIRST.pulse.max()]):
+        with pytest.raises(FarflungError) as error:
+            site.ask(site.opening("score", missing=tuple(map(str, tokens))), request)
+        errors.add(str(error.value))
+    assert len(errors) == 1
 
 
 def test_a_count_does_not_look_at_a_label_although_the_worklist_does(tmp_path):

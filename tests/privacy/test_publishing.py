@@ -114,6 +114,14 @@ def test_a_person_is_published_once_with_one_rows_weight(tmp_path):
     assert site.batches() == [600, 100]
 
 
+def test_a_person_who_is_given_a_new_code_is_not_published_again(tmp_path):
+    site = Site(tmp_path, FIRST.assign(patient_id=np.arange(600) // 6), person="patient_id")
+    site.release()
+    later = visits(200, 600).assign(patient_id=1000 + np.arange(200))
+    site.write(FIRST.assign(patient_id=1000 + np.arange(600) // 6), later)
+    assert site.batches() == [600, 100]
+
+
 def test_an_id_that_repeats_does_not_stop_publishing(tmp_path):
     site = Site(tmp_path, FIRST.assign(visit_id="one clinic"))
     assert site.release().batches[0].profile.weight == 600

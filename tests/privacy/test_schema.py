@@ -52,6 +52,13 @@ def test_a_value_needs_enough_persons(tmp_path):
     assert Site(tmp_path, frame, person="patient").release().declared.categories[0].values == ("surgery",)
 
 
+def test_a_centre_needs_enough_persons(tmp_path):
+    patients = np.arange(600) // 20
+    frame = visits(600).assign(patient=patients, viral_load=np.where(patients == 3, 48_000, np.nan))
+    declared = Site(tmp_path, frame, person="patient").release().declared.by_name
+    assert (declared["viral_load"].kind, declared["pulse"].kind) == ("label", "number")
+
+
 def test_personal_columns_are_labels_on_files_too_unless_they_are_kept():
     frame = FIRST.assign(**{name: np.resize(values, 600) for name, values in PERSONAL.items()})
     assert {each.name for each in draft(**frame) if getattr(each, "note", "") == "looks personal"} == {
