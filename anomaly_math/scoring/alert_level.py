@@ -32,8 +32,10 @@ def lift(values: Floats, weights: Floats, unseen: Floats) -> float:
     """
     if not unseen.any():
         return 1.0
-    values = np.minimum(values, quantile(values, weights, 0.9))
-    new, old = (np.average(values, weights=weights * rows) for rows in (unseen, 1 - unseen))
+    new, old = (
+        np.average(np.minimum(values, quantile(values, own, 0.9)), weights=own)
+        for own in (weights * unseen, weights * (1 - unseen))
+    )
     return float(np.clip(new / old, 1, 1e3)) if old > 0 else 1.0
 
 

@@ -59,7 +59,8 @@ class Categories:
         """Within each group. The more values a column has, the more rows it takes to leave `overall`."""
         shares = np.empty_like(counts)
         for span in self.spans:
-            eased = counts[:, span] + (2 * (span.stop - span.start) + 8) * self.overall[span]
+            values = span.stop - span.start
+            eased = counts[:, span] + min(values**2 / 24, 2 * values) * self.overall[span]
             shares[:, span] = eased / eased.sum(axis=1, keepdims=True)
         return shares.clip(1e-30, 1)
 
