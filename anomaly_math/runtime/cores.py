@@ -8,12 +8,13 @@ from collections import deque
 from collections.abc import Callable
 from functools import cache, partial
 from queue import SimpleQueue
-from threading import Lock, Thread
+from threading import Lock, Thread, local
 from typing import Any
 
 import numba
 
 _PIECES_PER_CORE = 8  # rows differ in cost, so several pieces a core even out the load
+_thread = local()
 
 
 def core_count() -> int:
@@ -24,7 +25,8 @@ def core_count() -> int:
 def in_pieces(function: Callable[..., Any], count: int, *arguments: Any, smallest: int = 1) -> list[Any]:
     """Call `function(start, stop, *arguments)` over `range(count)` on all cores. Results come in order."""
     pieces = min(count // smallest, core_count() * _PIECES_PER_CORE)
-    if pieces < 2 or core_count() == 1:
+    # Within a piece the helpers are busy, and tasks queued for them would hold on to their arrays.
+    if pieces < 2 or core_count() == 1 or getattr(_thread, "in_piece", False):
         return [function(0, count, *arguments)]
     edges = [count * piece // pieces for piece in range(pieces + 1)]
     results: list[Any] = [None] * pieces
@@ -32,9 +34,11 @@ def in_pieces(function: Callable[..., Any], count: int, *arguments: Any, smalles
 
     def work() -> None:
         try:
+            _thread.in_piece = True
             for piece in waiting:
                 results[piece] = function(edges[piece], edges[piece + 1], *arguments)
         finally:
+            _thread.in_piece = False
             deque(waiting, maxlen=0)  # after an error or Ctrl-C, no further piece starts
 
     def help_out(busy: Lock) -> None:
