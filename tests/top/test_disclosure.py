@@ -115,7 +115,9 @@ def test_no_number_can_be_solved_for_a_row_that_was_not_charged(study, span, sca
         study.write()
     assert column_sums(records[1], "north") - column_sums(records[0], "north") == pytest.approx(added[0])
     assert 2000 in charged["north"]
-    assert result.rows_disclosed == result.rows_sent + result.rows_exposed < (150 if span > 100 else 3000)
+    # Unscaled whole numbers have whole squared distances, so their sums can be solved however wide the range.
+    is_cheap = span > 100 and scale == "standard"
+    assert result.rows_disclosed == result.rows_sent + result.rows_exposed < (150 if is_cheap else 3000)
 
 
 @pytest.mark.slow
