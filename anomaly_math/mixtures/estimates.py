@@ -28,7 +28,7 @@ def overall_root(root: Floats, centroids: Floats, counts: Floats) -> Floats:
     shares = counts / counts.sum()
     parts = np.vstack([root, (centroids - shares @ centroids) * np.sqrt(shares)[:, None]])
     if len(root) == 1:
-        return np.sqrt(np.square(parts).sum(axis=0, keepdims=True) + _THINNEST)
+        return np.asarray(np.sqrt(np.square(parts).sum(axis=0, keepdims=True) + _THINNEST))
     return np.linalg.cholesky(parts.T @ parts + _THINNEST * np.eye(len(root)), upper=True)
 
 

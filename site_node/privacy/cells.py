@@ -39,7 +39,7 @@ class Cells:
             np.array([(each.centre, each.scale) for each in self.schema.numbers]).reshape(-1, 2).T
         )
         with np.errstate(over="ignore"):
-            return np.clip((self.numbers - centres) / scales, -1e100, 1e100)
+            return np.asarray(np.clip((self.numbers - centres) / scales, -1e100, 1e100))
 
     def indicators(self) -> Floats:
         """For each category, a 0 or 1 for each named value, and one for all others."""

@@ -131,7 +131,7 @@ class Counts:
         if owners is keys:
             return paid
         by_id = state.registers[f"{purpose}_by_id"].look_up(keys.distinct, 0)
-        return np.maximum(paid, owners.greatest(by_id, keys))
+        return np.asarray(np.maximum(paid, owners.greatest(by_id, keys)))
 
     def _charge(self, state: State, purpose: str, chosen: Chosen, paid: Floats) -> None:
         """The chosen owners have now paid this much in all."""

@@ -135,7 +135,7 @@ class _Sums:
     def _white(self) -> Floats:
         """Each row less its centroid, whitened. A gap takes a made-up value that suits its row."""
         residuals = np.where(self._gaps, 0, self._points - self.centroids[self._groups])
-        whitening = 1 / self.root if len(self.root) == 1 else np.linalg.inv(self.root)
+        whitening = np.asarray(1 / self.root if len(self.root) == 1 else np.linalg.inv(self.root), np.float64)
         for sweep, column in np.ndindex(_GAP_SWEEPS, self._width) if self._gaps.any() else ():
             if (rows := self._gaps[:, column]).any():
                 draws = np.random.default_rng([sweep, column]).normal(size=len(rows))[rows]  # fixed for a row

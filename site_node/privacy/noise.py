@@ -63,7 +63,7 @@ class Budget:
     def _noisy(self, name: str, share: float, total: Ints, bound: float) -> NoisySum:
         unit = bound / _STEPS**2
         if self.rho is None:
-            return NoisySum(values=total * unit, noise=0.0)
+            return NoisySum(values=total * np.float64(unit), noise=0.0)
         scale = _STEPS**2 * self.noise(share)
         mechanism = _gaussian(scale)
         cost = mechanism.map(float(_STEPS**2))
@@ -107,7 +107,7 @@ def rho_of(epsilon: float) -> float:
     """The largest rho of three digits that keeps within `epsilon`."""
     if not LEAST_EPSILON <= epsilon <= MOST_EPSILON:
         raise InputError(f"epsilon must be from {LEAST_EPSILON:g} to {MOST_EPSILON:g}, not {epsilon!r}.")
-    choices = [digits / 10**places for places in range(6, 0, -1) for digits in range(100, 1000)]
+    choices = [digits / 10.0**places for places in range(6, 0, -1) for digits in range(100, 1000)]
     return choices[bisect_right(choices, epsilon, key=epsilon_of) - 1]
 
 
