@@ -52,7 +52,9 @@ def test_a_frame_s_names_reach_the_model(detector):
     frame = pd.DataFrame(ROWS, columns=["d", "c", "b", "a"])
     scores = detector.fit(frame).score_samples(frame)
     assert (-detector.model_.score(frame[["a", "b", "c", "d"]])).tolist() == scores.tolist()
-    alike = frame.set_axis(["red", "Red", "b", "a"], axis=1)
+    twins = detector.fit(frame.set_axis(["red", "Red", "b", "a"], axis=1)).model_
+    assert {"red", "Red (2)"} <= {each.name for each in twins.stored.space.columns}
+    alike = frame.set_axis(["dark red", "dark  red", "b", "a"], axis=1)
     assert (
         detector.fit(alike).score_samples(alike).tolist() == detector.fit(ROWS).score_samples(ROWS).tolist()
     )
