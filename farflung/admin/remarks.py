@@ -11,9 +11,14 @@ from site_node.tables.table import Table
 
 def remarks_on(settings: SiteSettings, schema: SchemaFile, table: Table) -> list[str]:
     remarks = []
-    if not (settings.id or settings.person):
+    if not settings.id:
+        cost = (
+            "a known person's new rows from old, and does not count them as arrived"
+            if settings.person
+            else "new rows from old, and publishes only once"
+        )
         remarks.append(
-            "It has no id column, so it cannot tell new rows from old, and publishes only once. "
+            f"It has no id column, so it cannot tell {cost}. "
             "If a column names each row for good, set `id` in site.toml."
         )
     labels = [each.name for each in schema.columns if getattr(each, "note", "") in (LOOKS["id"], PERSONAL)]

@@ -51,6 +51,7 @@ def dismiss(
     print(f"{'Brought back' if undo else 'Dismissed'} {counted(count, 'row')} at {settings.name}.")
     if unknown:
         names = some_of([line.id or f"row {line.row}" for line in unknown])
+        source = "them" if settings.id else "numbers in the column `row`, as this site has no id,"
         raise InputError(
-            f"No listed row matches {names}. Take them from the latest worklist, as written there."
+            f"No listed row matches {names}. Take {source} from the latest worklist, as written there."
         )

@@ -126,6 +126,31 @@ def test_a_category_that_names_no_value_still_serves_its_own_worklist(tmp_path):
     assert b"drug 1" not in codec.encode(site.release())
 
 
+def test_a_mistyped_value_is_listed_though_the_model_lets_it_pass(tmp_path):
+    frame = FIRST.copy()
+    frame.loc[[5, 7], "ward"] = "surgrey", "icu"
+    site = Site(tmp_path, frame)
+    model = farflung.fit(visits(600).assign(ward=["surgery", "icu"] * 300), id="visit_id").stored
+    scored = site.score(model.model_copy(update={"level": 1e9}))
+    listed = pd.read_csv(site.settings.worklists / scored.worklist)
+    assert list(listed.id) == ["v5"] and listed.reasons[0].startswith("ward surgrey")
+
+
+def test_dismiss_says_what_names_a_row_at_a_site_with_no_id(tmp_path, command):
+    site = Site(tmp_path, FIRST.drop(columns="visit_id"))
+    site.score(flagging_above(500))
+    assert "column `row`" in command("site", "dismiss", site.folder, "v5", code=2).stderr
+
+
+def test_a_site_with_persons_but_no_id_is_told_what_that_costs(tmp_path):
+    FIRST.drop(columns="visit_id").assign(patient=[f"p{row // 3}" for row in range(600)]).to_csv(
+        tmp_path / "data.csv", index=False
+    )
+    terms = SiteTerms(person="patient")
+    site = plan_site(tmp_path, tmp_path / "data.csv", terms, [], name="north", address="127.0.0.1:7600")
+    assert "cannot tell a known person's new rows" in site.remarks[0]
+
+
 def test_one_table_can_serve_several_sites(tmp_path):
     FIRST.to_csv(tmp_path / "all.csv", index=False)
     init_cluster(tmp_path, [tmp_path / "all.csv"], SiteTerms(site_column="ward"))
