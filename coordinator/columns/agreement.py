@@ -50,7 +50,8 @@ class Agreement:
         """One line, however wide the table."""
         gaps = [role for role in self.roles if role.missing or role.more_missing]
         counts = [f"{role.name} ({role.missing_text})" for role in sorted(gaps, key=lambda r: -r.missing)]
-        parts = ("Wholly empty", self.empty), ("Missing cells, the most first", counts)
+        noise = " (noise may make some up)" * bool(self.published)
+        parts = ("Wholly empty", self.empty), (f"Missing cells{noise}, the most first", counts)
         return " ".join(f"{title}: {some_of(items, 3)}." for title, items in parts if items)
 
 

@@ -158,6 +158,11 @@ class Model(Tabular):
         if not self.alert_range:
             return ""
         low, high = self.alert_range
+        if self.plan and self.plan.alert_rate and any(each.counted for each in self.sites):
+            return (
+                f"{subject} aims to flag {percent(self.plan.alert_rate)} of {training_rows}. "
+                f"The sites' noisy counts, which are rough for few alerts, give {percent(low, rough=True)}."
+            )
         if high <= 1.5 * low:
             return f"{subject} flags {percent(self.alert_rate or 0, rough=True)} of {training_rows}."
         aim = f", aiming at {self.plan.alert_rate:.2%}" if self.plan and self.plan.alert_rate else ""
@@ -172,7 +177,8 @@ class Model(Tabular):
             return []
         rest = "the other sites' rows" if any(each.counted for each in self.sites) else "made-up rows alone"
         return [
-            f"No noisy count is left for `fit` at {some_of(spent)}, so the alert level was set on {rest}."
+            f"No noisy count came from {some_of(spent)}, so the alert level was set on {rest}. "
+            "A release file gives none, and a daemon only a few for each row."
         ]
 
     @property

@@ -103,6 +103,7 @@ def renew(site: SiteFile) -> None:
     print()
     print_standing(settings.name, standing)
     print(f"Before, that was {before:.1f}. With all their counts, rows may come to {standing.promised:.1f}.")
+    print("Models fitted earlier still expect the old cells. Ask the analyst to run `farflung fit` again.")
 
 
 def print_standing(name: str, standing: "Standing") -> None:

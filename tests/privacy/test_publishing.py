@@ -170,6 +170,7 @@ def test_the_operators_commands_share_one_release_with_the_daemon(site, command,
     assert exported.as_dict()["published"]["clinic"]["rows"] == 600
     site.write(FIRST.assign(weight=FIRST.weight * 1000))
     renewed = command("site", "renew", site.folder).stdout
+    assert "`farflung fit` again" in renewed
     assert "scale 8192" in renewed and "has cost is epsilon 10.7" in renewed
     ledger = json.loads(command("site", "ledger", site.folder, "--json").stdout)
     assert ledger["spendings"][-1]["noise_for"] == "renew" and 10 < ledger["spent"] < 12

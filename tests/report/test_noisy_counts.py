@@ -3,8 +3,11 @@
 import re
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
 import pytest
 
+import farflung
 from coordinator.score import SiteCounts
 from farflung.cli.score import print_scores
 from protocol.messages.score import NoisyCount, Scored
@@ -96,3 +99,11 @@ def test_a_count_says_what_it_rests_on(scored, read, capsys):
         (False, "2026-02-01"),
     ]
     assert data["published"]["a"]["date"] == "2026-01-31"
+
+
+def test_a_private_fit_says_which_figures_are_noisy():
+    table = pd.DataFrame({"a": np.random.default_rng(0).normal(size=600)})
+    table["b"] = table.a.mask(table.index % 2 == 0)
+    model = farflung.fit(table, epsilon=8, alert_rate=0.005, detectors="kmeans")
+    assert "It aims to flag 0.5% of them. The sites' noisy counts" in model.caption()
+    assert model.agreement.missing_cells().startswith("Missing cells (noise may make some up)")
