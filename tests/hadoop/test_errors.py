@@ -1,6 +1,7 @@
 """What a user can get wrong, and a cluster that is down: each gets one clear line within half a minute."""
 
 import signal
+import socket
 import time
 import venv
 
@@ -8,21 +9,25 @@ import numpy as np
 import pytest
 
 import farflung
-from tests.hadoop.servers import write_settings
+from tests.hadoop.servers import NAME_NODE, write_settings
 
 TABLE = "hdfs:///data/west"
+FAILOVER = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
 
 
 @pytest.fixture
 def refused(hadoop, command):
+    seconds = []
+
     def run(*arguments, code):
         started = time.monotonic()
         said = command(*arguments, "--spark", "yarn", code=code).stderr
-        assert time.monotonic() - started < 30
-        assert "\tat " not in said and "Exception" not in said
+        seconds.append(time.monotonic() - started)
+        assert "\tat " not in said and "Exception" not in said, said
         return said.splitlines()[-1]
 
-    return run
+    yield run
+    assert max(seconds, default=0) < 30
 
 
 @pytest.mark.parametrize(
@@ -59,6 +64,25 @@ def test_no_settings(refused, monkeypatch):
 def test_a_server_that_is_not_there(refused, monkeypatch, tmp_path, setting, message):
     monkeypatch.setenv("HADOOP_CONF_DIR", str(write_settings(tmp_path / "settings", setting)))
     assert message in refused("top", TABLE, code=3)
+
+
+def test_a_name_node_is_found_behind_one_that_is_switched_off(refused, monkeypatch, tmp_path):
+    """A port whose backlog is full drops packets, as such a host would."""
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as off,
+        socket.create_connection(off.getsockname()),
+    ):
+        pair = {
+            "fs.defaultFS": "hdfs://pair",
+            "dfs.nameservices": "pair",
+            "dfs.ha.namenodes.pair": "off,on",
+            "dfs.namenode.rpc-address.pair.off": "{}:{}".format(*off.getsockname()),
+            "dfs.namenode.rpc-address.pair.on": NAME_NODE,
+            "dfs.client.failover.proxy.provider.pair": FAILOVER,
+            "dfs.client.failover.random.order": False,
+        }
+        monkeypatch.setenv("HADOOP_CONF_DIR", str(write_settings(tmp_path / "settings", pair)))
+        assert "hdfs://pair/absent: there is no such file" in refused("top", "/absent", code=2)
 
 
 def test_a_frozen_name_node(refused, hadoop):

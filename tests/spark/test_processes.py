@@ -50,6 +50,10 @@ def test_a_forgotten_master_is_named(command):
     assert "not 'a.csv'" in command("top", "--spark", "a.csv", "b.csv", code=2).stderr
 
 
+def test_a_forgotten_spark_option_is_named(command):
+    assert "needs --spark" in command("top", "hdfs:///data/t.csv", code=2).stderr
+
+
 def test_a_master_that_is_down_is_named_before_spark_starts(command):
     require_spark()
     with socket.socket() as closed:

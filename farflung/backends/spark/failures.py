@@ -10,6 +10,7 @@ from typing import TypeVar
 from protocol.errors import InputError, SiteFailed
 
 _ANSWER_SECONDS = 15
+CONNECT_SECONDS = 4  # to one host, which leaves time to try its standby
 _OUT_OF_SERVICE = re.compile(r"\b(Connect|\w*Timeout|NoRouteToHost|EOF|Socket|SafeMode|Standby)Exception\b")
 
 AnswerT = TypeVar("AnswerT")

@@ -7,14 +7,13 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from farflung.backends.spark.failures import plain_failures, promptly
+from farflung.backends.spark.failures import CONNECT_SECONDS, plain_failures, promptly
 from protocol.errors import InputError, SiteFailed
 
 _MASTER = re.compile(
     r"local(\[(\*|[1-9]\d*)(, *\d+)?\])?|yarn|spark://[^,]+:\d{1,5}(,[^,]+:\d{1,5})*|k8s://.+"
 )
 _ON_THIS_MACHINE = re.compile(r"local\b.*|spark://(127\.0\.0\.1|localhost):\d+")
-_CONNECT_SECONDS = 4
 
 
 def on_this_machine(master: str) -> bool:
@@ -57,7 +56,7 @@ def _reach_any(addresses: list[str]) -> None:
     for address in addresses:
         host, _, port = address.rpartition(":")
         try:
-            return socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+            return socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
         except (socket.gaierror, UnicodeError):
             problems.append(f"no host is named {host}")
         except OSError as error:

@@ -12,7 +12,7 @@ from typing import Any
 import farflung
 from farflung.backends.owned import Output
 from farflung.backends.spark import is_frame
-from farflung.backends.spark.failures import plain_failures
+from farflung.backends.spark.failures import CONNECT_SECONDS, plain_failures
 from farflung.backends.spark.files import Files
 from farflung.backends.spark.masters import check_master, check_yarn, on_this_machine
 from protocol.errors import InputError
@@ -99,6 +99,7 @@ def _new_session(master: str, sources: Iterable[Any], output: Output) -> Iterato
                 log4j = jvm.org.apache.logging.log4j
                 log4j.core.config.Configurator.setRootLevel(log4j.Level.OFF)
             hadoop = jvm.org.apache.spark.deploy.SparkHadoopUtil.get().newConfiguration(jvm.SparkConf())
+            hadoop.setInt("ipc.client.connect.timeout", 1000 * CONNECT_SECONDS)
             files = Files(jvm, hadoop)
             if master == "yarn":
                 check_yarn(jvm, hadoop)

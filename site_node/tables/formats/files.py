@@ -58,7 +58,8 @@ def file_batches(path: str, wanted: Wanted) -> Iterator[Batch]:
                     stream = stack.enter_context(unpack(stream))
             yield from _format_batches(stream, wanted)
     except FileNotFoundError:
-        raise InputError("there is no such file. Check the path.") from None
+        remedy = "A path such as hdfs:// or file:// needs --spark." if "://" in path else "Check the path."
+        raise InputError(f"there is no such file. {remedy}") from None
     except IsADirectoryError:
         raise InputError("this is a folder. Name the files in it.") from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
