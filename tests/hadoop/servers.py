@@ -163,6 +163,7 @@ class Hadoop:
 
     def _java(self, role, settings, *arguments):
         options = [*SHORT_LIVED_JVM.split(), "-Xmx512m", "--add-opens=java.base/java.lang=ALL-UNNAMED"]
+        options += ["-Djdk.lang.Process.launchMechanism=VFORK"]  # YARN runs chmod for each shipped file
         options += [f"-Dlog4j.configuration={(self.folder / 'log4j.properties').as_uri()}"]
         path = f"{settings}:{self._jars}/*"
         return [

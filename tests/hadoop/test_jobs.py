@@ -23,7 +23,7 @@ from tests.hadoop.conftest import BUILT, ROWS
 from tests.hadoop.servers import NO_HOME
 from tests.test_manual import blocks, run_in_shell
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = pytest.mark.timeout(1500)
 
 SHIPPING, JOBS = (code for _, code in blocks("docs/spark.md", "sh") if "--spark yarn" in code)
 PATHS = {
@@ -38,7 +38,7 @@ def shipped(hadoop, tmp_path_factory):
     """What the manual's first commands print, in a shell."""
     folder = tmp_path_factory.mktemp("shipping")
     (folder / "env").symlink_to(BUILT / "env")
-    return run_in_shell(SHIPPING, folder, patience=800)
+    return run_in_shell(SHIPPING, folder, patience=1200)
 
 
 @pytest.fixture(scope="module")
