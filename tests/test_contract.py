@@ -228,7 +228,7 @@ def test_score_counts_missing_cells(kind, sites, tables, model):
 
 def test_score_names_a_column_that_the_table_lacks(sites):
     model = farflung.fit(np.random.default_rng(0).normal(size=(100, 2)), detectors="kmeans")
-    with pytest.raises(farflung.InputError, match="lacks columns that are needed: 'c1', 'c2'"):
+    with pytest.raises(farflung.InputError, match=r"lacks columns that are needed: 'c1', 'c2'.*--optional"):
         farflung.score(model, sites, **READING)
 
 

@@ -22,7 +22,8 @@ def layout(table: Table, space: FeatureSpace) -> Iterator[tuple[NumberColumn | C
     if ignored := [name for name in lacking if match_key(name) in map(match_key, table.ignored)]:
         raise InputError(f"The model needs {_some(ignored)}. Leave out --ignore, or fit again with it.")
     if lacking:
-        problem = f"lacks columns that are needed: {_some(lacking)}. Add them, or fit again with --ignore"
+        remedy = "Add them, count them as missing with --optional, or fit again with --ignore"
+        problem = f"lacks columns that are needed: {_some(lacking)}. {remedy}"
         raise InputError(
             f"{table.source} {problem}. It has {_some(list(table.names))}.", public=f"The table {problem}."
         )
