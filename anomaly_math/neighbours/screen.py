@@ -52,7 +52,7 @@ def screen(blocks: Blocks, others: Blocks, positions: Ints, bounds: Floats, goal
     def piece(start: int, stop: int) -> int:
         rows = (blocks, positions[start:stop], bounds, np.empty((stop - start, 3, 2)), goal)
         return sum(
-            _screen(*rows, source, source is blocks, low, high, walk.new_scratch(source))
+            _screen(source, (*rows, source is blocks, low, high, walk.new_scratch(source)))
             for source in (blocks, others)
             for low, high in walk.windows(source)
         )
@@ -63,13 +63,21 @@ def screen(blocks: Blocks, others: Blocks, positions: Ints, bounds: Floats, goal
 
 
 @bare_kernel
-def _screen(
+def _screen(source: Blocks, rest: tuple[Any, ...]) -> int:
+    """Inlined twice, so that the compiler drops all that categories need from the copy for numbers."""
+    if len(source.metric):
+        return _screen_rows(source, *rest)
+    return _screen_rows(Blocks(source.points, source.metric[:0], *source[2:]), *rest)
+
+
+@step
+def _screen_rows(
+    source: Blocks,
     own: Blocks,
     positions: Ints,
     bounds: Floats,
     tallies: Floats,
     goal: Goal,
-    source: Blocks,
     is_own: bool,
     low: int,
     high: int,
