@@ -24,6 +24,7 @@ class PrivateJob:
             scores_of = partial(countable_scores, request.model, request.site, self._counts.rows.schema)
             return self._counts.histogram(request, scores_of)
         reply = self._published.answer(request)
-        return (
-            reply.model_copy(update={"standing": self._standing}) if isinstance(reply, Description) else reply
-        )
+        if not isinstance(reply, Description):
+            return reply
+        rows = reply.rows if len(self._counts.rows.table) else 0  # none, which is not "too few"
+        return reply.model_copy(update={"standing": self._standing, "rows": rows})

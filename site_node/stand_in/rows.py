@@ -64,7 +64,9 @@ def _codes(batch: Batch, schema: Schema, groups: Ints, random: np.random.Generat
     for at, category in enumerate(schema.categories):
         own = slice(start, start := start + len(category.values) + 1)
         overall = np.maximum(batch.profile.values.values[0, own], 1e-9)
-        shares = batch.mixture.values[:, own]
+        shares = batch.mixture.values[:, own].copy()
+        if category.values and overall[-1] < 3 * batch.profile.values.noise:
+            overall[-1] = shares[:, -1] = 0  # or noise alone would make a mistyped value ordinary
         shares = shares + np.maximum(1 - shares.sum(axis=1, keepdims=True), 0) * overall / overall.sum()
         ends = np.cumsum(shares, axis=1)[groups]
         codes[:, at] = (ends < random.random((len(groups), 1)) * ends[:, -1:]).sum(axis=1)

@@ -76,6 +76,11 @@ def test_gaps_and_unnamed_values_keep_their_shares(drawn):
     assert not drawn.diet.str.contains("special").any()
 
 
+def test_noise_alone_puts_no_unnamed_value_in_a_stand_in():
+    wards = [stand_in(release_of(patients(seed, 300))).texts["ward"] for seed in range(20)]
+    assert sum((each.codes == 2).any() for each in wards) <= 2  # by chance, one in 700
+
+
 def test_small_later_batches_keep_what_a_large_one_found():
     first = read_table(patients(0).assign(constant=1.0), TableOptions())
     schema = draft_schema(first, 10)
