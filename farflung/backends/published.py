@@ -4,17 +4,21 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from numbers import Real
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
+from threadpoolctl import threadpool_limits
+
+from anomaly_math.runtime.cores import in_pieces
 from coordinator.sites import Job, Sites
 from farflung.backends.embedded import EmbeddedSites
 from protocol import codec
 from protocol.errors import InputError, SiteRefused
 from protocol.limits import MAX_LEVELS
-from protocol.messages.base import Reply, ReplyT, Request
+from protocol.messages.base import ReplyT, Request
 from protocol.messages.columns import TableOptions
+from protocol.messages.fit import CountRealScores
 from protocol.messages.release import Release
 from site_node.jobs.private import PrivateJob
 from site_node.jobs.published import PublishedJob
@@ -56,6 +60,7 @@ def release_of(
 
 
 Half = PublishedJob | PrivateJob
+ResultT = TypeVar("ResultT")
 
 
 class PublishedSites(Sites):
@@ -72,8 +77,10 @@ class PublishedSites(Sites):
         for name, source in self._owned.sources.items():
             if name not in self._halves:
                 self._halves[name] = self._opener(name, source)
+        with threadpool_limits(1):  # the sites take the cores
+            halves = _side_by_side({name: opener for name, opener in self._halves.items() if opener})
         with self._owned.job() as owned:
-            yield _Job(owned, {name: opener() for name, opener in self._halves.items() if opener})
+            yield _Job(owned, halves)
 
     def _opener(self, name: str, source: Any) -> Callable[[], Half] | None:
         least = self._owned.min_group
@@ -83,12 +90,14 @@ class PublishedSites(Sites):
             )
         if self._epsilon is None:
             return None
-        table = read_table(source, self._options, name)
-        schema = draft_schema(table, least, keep=self._options.keep)
-        rows = RealRows(replace(table, ids=None), schema)
-        return partial(
-            PrivateJob, Publisher(name, rows, Store(), self._epsilon, least), table.ignored, table.id_name
-        )
+        table, epsilon = read_table(source, self._options, name), self._epsilon
+
+        @cache
+        def publisher() -> Publisher:
+            schema = draft_schema(table, least, keep=self._options.keep)
+            return Publisher(name, RealRows(replace(table, ids=None), schema), Store(), epsilon, least)
+
+        return lambda: PrivateJob(publisher(), table.ignored, table.id_name)
 
 
 class _Job(Job):
@@ -99,19 +108,28 @@ class _Job(Job):
         self.names, self._owned, self._published = owned.names, owned, published
 
     def ask(self, requests: Mapping[str, Request[ReplyT]]) -> dict[str, ReplyT]:
-        replies = {name: cast(ReplyT, self._answer(name, request)) for name, request in requests.items()}
+        asks = {name: partial(self._answer, name, request) for name, request in requests.items()}
+        # The other requests are about short stand-ins, and use libraries that set process-wide state.
+        counting = all(isinstance(request, CountRealScores) for request in requests.values())
+        replies = _side_by_side(asks) if counting else {name: ask() for name, ask in asks.items()}
         for name, reply in replies.items():
             requests[name].check(reply)
             self.traffic[name].record(reply, len(codec.encode(reply)), len(codec.encode(requests[name])))
         return replies
 
-    def _answer(self, name: str, request: Request[Any]) -> Reply:
+    def _answer(self, name: str, request: Request[ReplyT]) -> ReplyT:
         if name not in self._published:
-            return cast(Reply, self._owned.ask({name: request})[name])
+            return self._owned.ask({name: request})[name]
         try:
-            return self._published[name].answer(request)
+            return cast(ReplyT, self._published[name].answer(request))
         except SiteRefused as error:
             raise SiteRefused(f"site {name}: {error}", [name]) from None
+
+
+def _side_by_side(works: Mapping[str, Callable[[], ResultT]]) -> dict[str, ResultT]:
+    names = list(works)
+    pieces = in_pieces(lambda start, stop: {name: works[name]() for name in names[start:stop]}, len(names))
+    return {name: result for piece in pieces for name, result in piece.items()}
 
 
 def is_release(source: Any) -> bool:

@@ -21,12 +21,18 @@ _ROUNDING = 2e-3  # sums are of whole steps, so even one without noise falls a l
 
 def tally_of(numbers: NDArray[np.float64]) -> NDArray[np.int64]:
     """The tally that each number counts in, which is the same at every site; -1 for NaN."""
-    code = np.searchsorted(CODES[:-1], numbers)
-    finite = np.clip(np.nan_to_num(numbers), -1e300, 1e300)
     # To four decimals, or to four digits if that is finer. So single and double precision agree.
+    sizes = np.abs(numbers)
+    digits, odd = np.clip(numbers, -1e300, 1e300) * 1e4, ~((sizes > 0.11) & (sizes < 1e14))
+    finite = np.clip(np.nan_to_num(numbers[odd]), -1e300, 1e300)  # the others need no slow logarithm
     decimals = 3 - np.floor(np.log10(np.clip(np.abs(finite), 1e-300, 0.5)))
-    bucket = (np.rint(finite * 10**decimals) % BUCKETS).astype(np.int64)
-    return np.where(np.isnan(numbers), -1, np.where(CODES[code] == numbers, code, len(CODES) + bucket))
+    digits[odd] = np.rint(finite * 10**decimals) % BUCKETS
+    tallies, whole = np.rint(digits).astype(np.int64), numbers == np.rint(numbers)
+    tallies += len(CODES) - tallies // BUCKETS * BUCKETS
+    code = np.searchsorted(CODES[:-1], numbers[whole])
+    tallies[whole] = np.where(CODES[code] == numbers[whole], code, tallies[whole])
+    tallies[np.isnan(numbers)] = -1
+    return tallies
 
 
 def steps(scales: NDArray[np.float64]) -> NDArray[np.float64]:

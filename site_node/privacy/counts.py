@@ -24,7 +24,9 @@ from site_node.tables.sampling import take_rows
 from site_node.tables.table import Table
 
 QUESTIONS = {"fit": 3, "score": 4}  # for each row. The two have equal allowances
-_MOST_FOR_FIT = 50_000  # a larger site asks other rows each time, and so has more questions
+# `fit` examines from 20,000 to 50,000 rows: more, the more noise there is. A larger site asks other rows each
+# time, and so has more questions.
+_FOR_FIT, _FOR_FIT_BY_EPSILON = (20_000, 50_000), 160_000
 
 Chosen = NDArray[np.bool_]
 
@@ -55,7 +57,8 @@ class Counts:
             choices = np.searchsorted(request.edges, scores_of(table))
             return _Bins(choices, ~self._blank(table) / sizes[units], len(request.edges) + 1, [len(sizes)])
 
-        found, _ = self._ask("fit", codec.encode(request), bins, _MOST_FOR_FIT)
+        most = int(np.clip(_FOR_FIT_BY_EPSILON / self.epsilon, *_FOR_FIT))
+        found, _ = self._ask("fit", codec.encode(request), bins, most)
         if found is None:
             return RealScoreCounts(counts=np.zeros(len(request.edges) + 1), noise=0, rows=0)
         return RealScoreCounts(counts=np.array(found.counts), noise=found.noise, rows=found.rows[0])

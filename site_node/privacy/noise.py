@@ -23,7 +23,7 @@ PROFILE_SHARE, GROUPS_SHARE, COUNTS_SHARE = 0.2, 0.6, 0.2
 # Sums are of whole numbers, so that rounding cannot carry a row's trace. Two factors of 2**16 and 2**20 rows
 # stay under 2**53, where floats are still exact.
 _STEPS = 1 << 16
-_ROWS_AT_ONCE = 1 << 15
+_ROWS_AT_ONCE = 1 << 12  # which stay in the cache
 _JUST_UNDER = 1 - 1e-9  # more than any error in a computed length
 
 
@@ -95,7 +95,7 @@ def clipped_sum(
 def _in_steps(vectors: Floats, bound: float, weights: Floats | float) -> Floats:
     """Whole numbers, rounded toward zero. A vector whose length is not finite becomes zero."""
     with np.errstate(all="ignore"):
-        scaled = np.asarray(vectors, np.float64) / bound
+        scaled = np.divide(vectors, bound, dtype=np.float64)
         lengths = np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
         scaled *= (_STEPS * _JUST_UNDER * weights / np.maximum(lengths, 1))[:, None]
     scaled[~np.isfinite(lengths)] = 0

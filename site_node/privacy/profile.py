@@ -15,7 +15,7 @@ def profile_of(cells: Cells, budget: Budget, weight: float) -> Profile:
     numbers, categories = len(schema.numbers) or 0.01, len(schema.categories) or 0.01
     part = 1 / (100 * numbers + 68 * categories)  # a number gets 100 parts of the budget, and a category 68
     filled = ~np.isnan(cells.numbers)
-    scaled = np.nan_to_num(np.clip(cells.scaled(), -FARTHEST, FARTHEST))
+    scaled = np.where(filled, np.clip(cells.scaled(), -FARTHEST, FARTHEST), 0)
     with np.errstate(all="ignore"):
         multiples = (
             cells.numbers / step for step in steps(np.array([each.scale for each in schema.numbers]))
@@ -37,7 +37,7 @@ def profile_of(cells: Cells, budget: Budget, weight: float) -> Profile:
         forms=budget.sum(
             "forms",
             24 * numbers * part,
-            np.hstack([np.where(form, 1, -1).astype(np.int8) * filled for form in forms]),
+            np.hstack([(2 * form.astype(np.int8) - 1) * filled for form in forms]),
             math.sqrt(FORMS * numbers),
         ),
         tallies=budget.count(

@@ -46,7 +46,7 @@ def draft_schema(
             too_many = column.kind == "category" and len(column.values) > most_named
             columns.append(DeclaredCategory(name=name) if too_many else column)
         else:
-            cells = table.numbers[:, table.number_names.index(name)]
+            cells = table.numbers[:, table.number_names.index(name)].copy()
             columns.append(_of_numbers(name, cells, min_group, persons, table.units.get(name), suspect))
     return Schema(columns=tuple(columns))
 
@@ -61,7 +61,8 @@ def _of_numbers(
         return DeclaredLabel(name=name, note=TOO_FEW, numeric=True, unit=unit)
     if len(cells) > _SAMPLE:  # at random, since a stride may fall in step with the rows
         cells = cells[np.random.default_rng(0).integers(len(cells), size=max(_SAMPLE, 4 * min_group))]
-    median = float(np.median(cells))
+    cells = np.sort(cells)  # which is several times faster than `np.median`
+    median = float(cells[(len(cells) - 1) // 2 : len(cells) // 2 + 1].mean())
     if note := PERSONAL if suspect and is_personal_number(name, median) else LOOKS.get(look or ""):
         return DeclaredLabel(name=name, note=note, numeric=True, unit=unit)
     if suspect and is_residue(cells):

@@ -15,4 +15,5 @@ def take_rows(table: Table, rows: NDArray[np.int64] | slice) -> Table:
     texts = {name: of_text(text) for name, text in table.texts.items()}
     if table.source_rows is not None:
         table = replace(table, source_rows=table.source_rows[rows])
-    return replace(table, numbers=table.numbers[rows], texts=texts, ids=table.ids and of_text(table.ids))
+    numbers = table.numbers[rows] if isinstance(rows, slice) else table.numbers.take(rows, axis=0)  # faster
+    return replace(table, numbers=numbers, texts=texts, ids=table.ids and of_text(table.ids))
