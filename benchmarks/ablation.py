@@ -29,7 +29,7 @@ SWITCHES = {
     "logarithmic axes": {SCORING + "axes._KNEES": (0,)},
     "variance floor for ties": {SCORING + "axes._TIED_VARIANCE": 0},
     "distance": {
-        SCORING + "neighbours.mean_distance": lambda points, *_: [np.ones(len(points))],
+        SCORING + "neighbours.mean_distance": lambda points, *_: np.ones(len(points)),
         SCORING + "neighbours._REPAIR_FROM": -9,
     },
     "repair": {SCORING + "neighbours._REPAIR_WEIGHT": 0},

@@ -135,3 +135,15 @@ def _multiply(left: Floats, right: Floats, result: Floats) -> None:
             factor, term = left[row, inner], right[inner]
             for column in range(len(total)):
                 total[column] += factor * term[column]
+
+
+@kernel
+def first_least(lines: Floats) -> Ints:
+    """NumPy's argmin down the columns would transpose them first."""
+    places, least = np.zeros(lines.shape[1], np.int64), lines[0].copy()
+    for place in range(1, len(lines)):
+        line = lines[place]
+        for at in range(len(line)):
+            places[at] = place if line[at] < least[at] else places[at]
+            least[at] = min(line[at], least[at])
+    return places

@@ -94,6 +94,16 @@ def add_square(builder: Any, total: Any, values: Any) -> Any:
 
 
 @_instruction(_lanes(_lanes, _lanes, _lanes))
+def add_product(builder: Any, total: Any, left: Any, right: Any) -> Any:
+    return _call(builder, "llvm.fmuladd.v64f32", _FLOATS, left, right, total)
+
+
+@_instruction(_lanes(_lanes))
+def root(builder: Any, values: Any) -> Any:
+    return _call(builder, "llvm.sqrt.v64f32", _FLOATS, values)
+
+
+@_instruction(_lanes(_lanes, _lanes, _lanes))
 def clamp(builder: Any, values: Any, low: Any, high: Any) -> Any:
     raised = builder.select(builder.fcmp_ordered(">", values, low), values, low)
     return builder.select(builder.fcmp_ordered("<", raised, high), raised, high)

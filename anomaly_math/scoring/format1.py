@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from anomaly_math.clustering.geometry import FARTHEST, product, squared_distances
+from anomaly_math.clustering.geometry import FARTHEST, first_least, product, squared_distances
 from anomaly_math.clustering.uniform import Groups
 from anomaly_math.runtime.kernel import Floats, Ints
-from anomaly_math.scoring.nearest_mass import masses_taken, mean_distance
+from anomaly_math.scoring.nearest_mass import masses_taken
 from anomaly_math.scoring.rules import Rule, blame, direction, excused
 
+_AT_ONCE = 1 << 17  # distances
 _NEAREST_MASS = 0.1
 _CROWD_FACTOR = 2  # a crowd is less mass, and so is nearer to any row. It must be this many times nearer.
 
@@ -61,10 +62,28 @@ class Neighbours(Rule):
 
     def _distances(self, points: Floats) -> tuple[Floats, Floats, Floats]:
         """Plain; over the stretch; and to a crowd, by way of the nearest centre."""
-        plain, nearest, least = mean_distance(points, self.whitening, self.centres, self.masses, self.wanted)
+        plain, nearest, least = self._to_mass(
+            self._whitened(np.clip(points, -FARTHEST, FARTHEST)), self.wanted
+        )
         onward, used = np.empty(len(self.centres)), np.flatnonzero(np.bincount(nearest))
-        onward[used] = mean_distance(self.centres[used], None, self.centres, self.masses, self.crowd)[0]
+        onward[used] = self._to_mass(self.centres[used], self.crowd)[0]
         return plain, plain / self.stretches[nearest], _CROWD_FACTOR * (least + onward[nearest])
+
+    def _to_mass(self, points: Floats, wanted: float) -> tuple[Floats, Ints, Floats]:
+        """The mean distance to the nearest `wanted` of the mass, the nearest centre, and its distance."""
+        found = []
+        for some in np.array_split(points, 1 + len(points) * len(self.centres) // _AT_ONCE):
+            squares, rows = squared_distances(some, self.centres), np.arange(len(some))
+            nearest, left, total = first_least(squares), np.full(len(some), wanted), np.zeros(len(some))
+            least = np.sqrt(squares[nearest, rows])
+            while left.any():
+                following = first_least(squares)
+                taken = np.minimum(self.masses[following], left)
+                total, left = total + taken * np.sqrt(squares[following, rows]), left - taken
+                squares[following, rows] = np.inf
+            found.append((total / wanted, nearest, least))
+        means, nearest, least = map(np.concatenate, zip(*found, strict=True))
+        return means, nearest, least
 
 
 class Fenced(Rule):

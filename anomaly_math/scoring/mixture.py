@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anomaly_math.clustering.geometry import product
-from anomaly_math.runtime.kernel import Floats, Ints, kernel
+from anomaly_math.clustering.geometry import first_least, product
+from anomaly_math.runtime.kernel import Floats, Ints
 from anomaly_math.scoring.axes import FARTHEST, weighted_median
 from anomaly_math.scoring.cells import Categories, Cells
 from anomaly_math.scoring.shapes import root_of, shapes_of, variances
@@ -136,7 +136,7 @@ class Mixture:
         """A t density is a power of the squared distance plus a constant, so no logarithm is needed."""
         scaled = squares + _FREEDOM
         scaled *= np.exp((costs - costs.min(axis=0)) / self._power)
-        return _first_least(scaled)
+        return first_least(scaled)
 
     def _filled(self, points: Floats, parts: Ints, random: np.random.Generator | None) -> Floats:
         gaps = np.isnan(points)
@@ -145,15 +145,3 @@ class Mixture:
             pulls += self.shapes.random_pulls(parts, random)
         expected = self.centres[parts] + self.shapes.balance(pulls, parts, gaps)
         return np.where(gaps, np.nan_to_num(expected).clip(-FARTHEST, FARTHEST), points)
-
-
-@kernel
-def _first_least(lines: Floats) -> Ints:
-    """NumPy's argmin down the columns would transpose them first."""
-    places, least = np.zeros(lines.shape[1], np.int64), lines[0].copy()
-    for place in range(1, len(lines)):
-        line = lines[place]
-        for at in range(len(line)):
-            places[at] = place if line[at] < least[at] else places[at]
-            least[at] = min(line[at], least[at])
-    return places

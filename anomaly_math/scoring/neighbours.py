@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly_math.clustering.geometry import product, squared_distances
-from anomaly_math.runtime.kernel import Floats, Ints
+from anomaly_math.runtime.kernel import Floats, Ints, kernel
 from anomaly_math.scoring.cells import BLANK, Cells
 from anomaly_math.scoring.mixture import Mixture
 from anomaly_math.scoring.nearest_mass import masses_taken, mean_distance
@@ -74,20 +74,10 @@ class Neighbours:
         self.masses, self.centres = masses / masses.sum(), self._whitened(damped(groups.centres))
 
     def measures(self, cells: Cells) -> Measures:
-        placed, whitening = self.mixture.place(cells, self.shares), self.groups.whitening
-        points, matrix = damped(placed.points), whitening if len(whitening) > 1 else None
-        distances = mean_distance(
-            self._whitened(points) if matrix is None else points,
-            matrix,
-            self.centres,
-            self.masses,
-            _NEAREST_MASS,
-            cells.codes,
-            self.surprises,
-        )[0]
-        return Measures(
-            distances, np.sqrt(self.mixture.misfits(placed, cells.codes).max(axis=1)), placed.parts
-        )
+        placed = self.mixture.place(cells, self.shares)
+        groups = self.groups.whitening, self.centres, self.masses
+        distances = mean_distance(damped(placed.points), *groups, _NEAREST_MASS, cells.codes, self.surprises)
+        return Measures(distances, np.sqrt(_largest(self.mixture.misfits(placed, cells.codes))), placed.parts)
 
     def scores(self, cells: Cells, level: float) -> Floats:
         distances, repairs, parts = self.measures(cells)
@@ -141,6 +131,22 @@ class Neighbours:
 
 def damped(values: Floats) -> Floats:
     """Unchanged within the knee, and logarithmic beyond, where a change of unit is only a shift."""
-    far, result = np.flatnonzero(np.abs(values) > _KNEE), values.copy()
-    result.flat[far] = np.copysign(_KNEE * (1 + np.log(np.abs(values.flat[far]) / _KNEE)), values.flat[far])
-    return result
+    return _damped(values.flatten(), _KNEE).reshape(values.shape)
+
+
+@kernel
+def _damped(values: Floats, knee: float) -> Floats:
+    for at, value in enumerate(values):
+        if abs(value) > knee:
+            values[at] = np.copysign(knee * (1 + np.log(abs(value) / knee)), value)
+    return values
+
+
+@kernel
+def _largest(lines: Floats) -> Floats:
+    """NumPy's `max` is slow along short lines."""
+    largest = np.zeros(len(lines))
+    for row in range(len(lines)):
+        for column in range(lines.shape[1]):
+            largest[row] = max(largest[row], lines[row, column])
+    return largest

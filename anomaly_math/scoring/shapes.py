@@ -28,7 +28,7 @@ class Related:
 
     def pulls(self, residuals: Floats, parts: Ints) -> Floats:
         """Each residual times its part's precision."""
-        pulls = np.empty_like(residuals)
+        pulls = np.zeros(residuals.shape)
         arguments = residuals, parts, self.precisions, pulls
         in_pieces(_pulls, len(parts), *arguments, smallest=rows_per_piece(self.roots[0].size))
         return pulls
@@ -122,8 +122,7 @@ def _squares(start: int, stop: int, points: Floats, centres: Floats, roots: Floa
 @kernel
 def _pulls(start: int, stop: int, residuals: Floats, parts: Ints, precisions: Floats, pulls: Floats) -> None:
     for row in range(start, stop):
-        for column in range(residuals.shape[1]):
-            total = 0.0
-            for other in range(residuals.shape[1]):
-                total += precisions[parts[row], column, other] * residuals[row, other]
-            pulls[row, column] = total
+        for other in range(residuals.shape[1]):
+            part, factor = parts[row], residuals[row, other]
+            for column in range(residuals.shape[1]):
+                pulls[row, column] += factor * precisions[part, other, column]

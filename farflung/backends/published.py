@@ -25,7 +25,7 @@ from site_node.jobs.published import PublishedJob
 from site_node.privacy.noise import rho_of
 from site_node.privacy.publisher import Publisher
 from site_node.privacy.release import publish
-from site_node.privacy.rows import RealRows
+from site_node.privacy.rows import RowsOfOneRun
 from site_node.privacy.schema import MOST_NAMED, draft_schema
 from site_node.privacy.state import Store
 from site_node.stand_in.release_file import SUFFIX, read_release
@@ -95,7 +95,7 @@ class PublishedSites(Sites):
         @cache
         def publisher() -> Publisher:
             schema = draft_schema(table, least, keep=self._options.keep)
-            return Publisher(name, RealRows(replace(table, ids=None), schema), Store(), epsilon, least)
+            return Publisher(name, RowsOfOneRun(replace(table, ids=None), schema), Store(), epsilon, least)
 
         return lambda: PrivateJob(publisher(), table.ignored, table.id_name)
 

@@ -19,9 +19,7 @@ class Cells:
     @classmethod
     def of(cls, table: Table, schema: Schema) -> "Cells":
         places = {match_key(name): place for place, name in enumerate(table.number_names)}
-        numbers = np.full(
-            (len(table), len(schema.numbers)), np.nan, order="F"
-        )  # long lines are faster
+        numbers = np.full((len(table), len(schema.numbers)), np.nan, order="F")  # long lines are faster
         for at, number in enumerate(schema.numbers):
             if (place := places.get(match_key(number.name))) is not None:
                 numbers[:, at] = table.numbers[:, place]

@@ -123,6 +123,18 @@ class RealRows:
         )
 
 
+class RowsOfOneRun(RealRows):
+    """For a table that no later one will follow. A row is known by its place, and nothing is hashed."""
+
+    @cached_property
+    def keys(self) -> Keys:
+        return Keys(self.cells, np.arange(len(self.table)))
+
+    @cached_property
+    def cells(self) -> Hashes:
+        return np.arange(len(self.table), dtype=np.uint64)
+
+
 def places_in(known: Hashes, keys: Hashes) -> Ints:
     """Where each key stands among the ascending `known`, or -1. It is quick if `keys` ascend too."""
     if np.array_equal(known, keys):  # as for a table that has not changed
