@@ -212,7 +212,10 @@ def test_score(kind, sites, tables, model, tmp_path):
         assert result.worst == farflung.score(model, tables.paths, n=5, output=tmp_path / "embedded").worst
         files = sorted((tmp_path / "found").glob("part-*")) or [tmp_path / "found"]
         written = [line for file in files for line in lines_of(file)]
-        assert written == lines_of(tmp_path / "embedded")
+        expected = lines_of(tmp_path / "embedded")
+        for line in expected if kind == "spark" else ():
+            del line["seq"]  # Spark reads only the model's columns, so its lines have no labels
+        assert written == expected
         assert [float(line["score"]) for line in written] == np.concatenate(list(scores.values())).tolist()
 
 

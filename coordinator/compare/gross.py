@@ -62,7 +62,8 @@ def _far(
 ) -> Iterator[Finding]:
     gap = abs(own.mean - mean)
     # A share p of stray cells moves the mean by about √p of the deviation. A few are for the job to find.
-    if not deviation or gap <= max(2 * between, own.deviation * max(0.06, 4 / own.count) ** 0.5):
+    strays = max(own.deviation, deviation) * max(0.06, 4 / own.count) ** 0.5
+    if not deviation or gap <= max(2 * between, strays):
         return
     here, there = (
         Shape(level, sd / SD_PER_SPREAD, sd * (0.05 + 1 / own.count) ** 0.5, 0.15)

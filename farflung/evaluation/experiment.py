@@ -1,6 +1,7 @@
 """`farflung.evaluate`: how the federated model does on a labelled table, beside what it could replace."""
 
 from dataclasses import dataclass, field, replace
+from html import escape
 from typing import Any, Literal
 
 import numpy as np
@@ -52,7 +53,10 @@ class Evaluation(Tabular):
         )
 
     def remarks(self) -> list[str]:
-        return [self.verdict, *self.agreement.remarks()]
+        return self.agreement.remarks()
+
+    def _repr_html_(self) -> str:
+        return f"{super()._repr_html_()}<p>{escape(self.verdict)}</p>"
 
     def records(self) -> list[dict[str, Any]]:
         return [each.record() for each in self.measures]

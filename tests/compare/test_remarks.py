@@ -1,5 +1,6 @@
 """`fit` and `top` remark on the gross findings, and on nothing else."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -35,6 +36,11 @@ def test_a_gross_fault_is_remarked_on(columns, words):
 @pytest.mark.parametrize("sites", [2, 3, 6])
 def test_clean_sites_and_a_few_wild_rows_draw_no_remark(sites, wild):
     assert faults(changed(trial(200, sites), pulse=lambda t: t.pulse.mask(t.index < wild, 7200))) == []
+
+
+def test_heavy_tails_at_two_sites_draw_no_remark():
+    north, south = np.random.default_rng(0).standard_cauchy((2, 500, 200))
+    assert faults({"north": north, "south": south}) == []
 
 
 def test_of_two_sites_both_are_named_and_python_warns(tmp_path):

@@ -21,7 +21,7 @@ def normal(*shape):
 def test_the_worklist_holds_the_weights_worked_by_hand(read):
     text = read(farflung.top({"a": np.array([0.0, 1.0]), "b": np.array([3.0, 10.0])}, 2, 2, scale="none"))
     assert "The 2 most isolated rows Exact Out of 4 rows at 2 sites." in text
-    assert re.search(r"1 b 1 16\.00 .*c1 10 similar rows 3\.5 2 b 0 5\.000 ", text)
+    assert re.search(r"1 b 1 16\.00 .*c1 10 overall 3\.5 2 b 0 5\.000 ", text)
     assert "nothing: the points lie on one line" in text
 
 
