@@ -58,7 +58,7 @@ def refined_diagonal(root: Floats, sizes: Floats, noise: float) -> Floats:
 
 def coloured(white: Floats, root: Floats) -> Floats:
     """Points of the root's covariance, from white ones."""
-    return white * root if len(root) == 1 else white @ root
+    return white * root if len(root) == 1 else (root.T @ white.T).T  # stored by column
 
 
 def seeds(root: Floats, count: int, random: np.random.Generator) -> Floats:

@@ -8,9 +8,7 @@ _KNEE = 3.0
 
 
 def warped(scaled: Floats) -> Floats:
-    """The inverse hyperbolic sine, by a formula that is several times faster. Sizes must be under 1e150."""
-    sizes = np.abs(scaled) / _KNEE
-    return np.asarray(np.copysign(_KNEE * np.log(sizes + np.sqrt(sizes * sizes + 1)), scaled))
+    return np.asarray(_KNEE * np.arcsinh(scaled / _KNEE))
 
 
 def unwarped(points: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """A batch's cells as the schema sees them. A cell that does not fit the schema is missing."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -33,13 +34,16 @@ class Cells:
     def blank(self) -> np.typing.NDArray[np.bool_]:
         return np.asarray(np.isnan(self.numbers).all(axis=1) & (self.codes < 0).all(axis=1))
 
+    @cached_property
     def scaled(self) -> Floats:
         """Each number as (x - centre) / scale, and finite unless it is missing."""
         centres, scales = (
             np.array([(each.centre, each.scale) for each in self.schema.numbers]).reshape(-1, 2).T
         )
         with np.errstate(over="ignore"):
-            return np.asarray(np.clip((self.numbers - centres) / scales, -1e100, 1e100))
+            scaled: Floats = self.numbers - centres
+            scaled /= scales
+        return scaled.clip(-1e100, 1e100, out=scaled)
 
     def indicators(self) -> Floats:
         """For each category, a 0 or 1 for each named value, and one for all others."""

@@ -6,11 +6,10 @@ and a tight relation between columns outlives it. What a row adds follows from t
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from anomaly_math.arrays import Floats, Ints
+from anomaly_math.arrays import Floats
 from anomaly_math.mixtures.estimates import (
     coloured,
     overall_root,
@@ -27,9 +26,9 @@ from site_node.privacy.noise import Budget
 
 _MOST_GROUPS = 32
 _PRECISION = 8  # a group's count is this many times the noise in the sum of its residuals
-_AMPLE = 4  # times the rows that the most groups need. The stand-in is too short to show any more
 _STEP_SHARE = 0.1
 _GAP_SWEEPS = 3
+_ROWS_AT_ONCE = 1 << 10  # which stay in the cache
 
 
 def mixture_of(cells: Cells, budget: Budget, weight: float, earlier: Sequence[Batch]) -> Mixture:
@@ -42,7 +41,6 @@ def mixture_of(cells: Cells, budget: Budget, weight: float, earlier: Sequence[Ba
     sums.take_mean(0.15 if count < 3 else 0.05)
     mean, (covariance, doubt) = sums.centroids[0], sums.take_shape("covariance", 0.8 if count < 3 else 0.25)
     if count >= 3:
-        sums.thin_out(_AMPLE * _MOST_GROUPS * _PRECISION * noise * (1 + cells.codes.shape[1]))
         sums.split(count)
         for step in (1, 2, 3):
             sums.take_groups(f"groups {step}", _STEP_SHARE)
@@ -64,9 +62,9 @@ class _Sums:
 
     def __init__(self, cells: Cells, budget: Budget, weight: float) -> None:
         self._budget, self._weight = budget, weight
-        self._points, self._indicators = warped(cells.scaled()), cells.indicators()
+        self._points, self._indicators = warped(cells.scaled), cells.indicators()
         self._gaps, self._categories = np.isnan(self._points), cells.codes.shape[1]
-        self._groups: Ints | slice = slice(1)  # until the split, every row has the one centroid
+        self._groups = np.zeros(1, np.int64)  # for all rows, until the split
         self._width = width = self._points.shape[1]
         self.bound = math.sqrt(max(width + math.sqrt(width), 1))  # a little over a white residual's length
         self.counts, self.centroids = np.array([weight]), np.zeros((1, width))
@@ -101,15 +99,6 @@ class _Sums:
         self.root = refined_root(root, covariance, noise, self._least_gain or 1)
         return root.T @ covariance @ root, noise * np.sqrt(np.outer(*[before.diagonal()] * 2) + before**2)
 
-    def thin_out(self, weight: float) -> None:
-        """Later sums are over rows of about this weight in all, which are chosen by their places alone."""
-        if weight < self._weight:
-            kept = np.flatnonzero(np.random.default_rng(1).random(len(self._points)) < weight / self._weight)
-            self._weight *= len(kept) / len(self._points)
-            self._budget = replace(self._budget, weights=self._budget.weights[kept])  # with the same `spent`
-            self._points, self._gaps = self._points[kept], self._gaps[kept]
-            self._indicators = self._indicators[kept]
-
     def split(self, count: int) -> None:
         random, self._least_gain = np.random.default_rng(0), None
         self._whole = np.hstack([self.centroids + coloured(self._white(), self.root), self._indicators])
@@ -123,7 +112,7 @@ class _Sums:
         white *= self.bound / np.maximum(np.linalg.norm(white, axis=1, keepdims=True), self.bound)
         vectors = np.hstack([np.full((len(white), 1), one), white, self._indicators])
         bound = math.sqrt(one**2 + self.bound**2 + self._categories)
-        found = self._budget.sum(name, share, vectors, bound, by=np.eye(len(self.centroids))[self._groups])
+        found = self._budget.sum_in_groups(name, share, vectors, bound, self._groups, len(self.centroids))
         ones, shifts, values = np.split(found.values, [1, 1 + self._width], axis=1)
         kept = ones[:, 0] >= min(2.5 * found.noise, ones.max())
         counts = np.maximum(ones[kept] / one, 1)
@@ -142,13 +131,13 @@ class _Sums:
 
     def _assign(self) -> None:
         centres = np.hstack([self.centroids, self.values])
-        nearness = self._whole @ centres.T
-        nearness -= np.square(centres).sum(axis=1) / 2
-        self._groups = nearness.argmax(axis=1)
+        lifts = np.square(centres).sum(axis=1) / 2
+        blocks = np.array_split(self._whole, 1 + len(self._whole) // _ROWS_AT_ONCE)
+        self._groups = np.concatenate([(block @ centres.T - lifts).argmax(axis=1) for block in blocks])
 
     def _white(self) -> Floats:
         """Each row less its centroid, whitened. A gap takes a made-up value that suits its row."""
-        residuals = self._points - self.centroids[self._groups]
+        residuals = self._points - self.centroids.T.take(self._groups, axis=1).T  # by column, as the points
         residuals[self._gaps] = 0
         whitening = np.asarray(1 / self.root if len(self.root) == 1 else np.linalg.inv(self.root), np.float64)
         for sweep, column in np.ndindex(_GAP_SWEEPS, self._width) if self._gaps.any() else ():

@@ -48,6 +48,18 @@ class Budget:
         """
         return self._noisy(name, share, clipped_sum(vectors, bound, by, self.weights), bound)
 
+    def sum_in_groups(
+        self, name: str, share: float, vectors: Floats, bound: float, groups: Ints, count: int
+    ) -> NoisySum:
+        """`sum`, where `by` would be a 1 for the row's own group, among `count`."""
+        ones, total = (
+            np.trunc(self.weights * (_STEPS * _JUST_UNDER)),
+            np.zeros((vectors.shape[1], count), np.int64),
+        )
+        for line, column in zip(total, _in_steps(vectors, bound, 1).T, strict=True):
+            np.add.at(line, groups, (ones * column).astype(np.int64))
+        return self._noisy(name, share, total.T, bound)
+
     def count(self, name: str, share: float, choices: Ints, sizes: Sequence[int]) -> NoisySum:
         """`sum`, for long vectors of mostly zeros. In each part j, of `sizes[j]` places, a row has a 1 at
         `choices[row, j]`, or none if that is no place. So its length is at most the root of the parts' count.

@@ -15,12 +15,13 @@ def profile_of(cells: Cells, budget: Budget, weight: float) -> Profile:
     numbers, categories = len(schema.numbers) or 0.01, len(schema.categories) or 0.01
     part = 1 / (100 * numbers + 68 * categories)  # a number gets 100 parts of the budget, and a category 68
     filled = ~np.isnan(cells.numbers)
-    scaled = np.where(filled, np.clip(cells.scaled(), -FARTHEST, FARTHEST), 0)
+    scaled = np.where(filled, np.clip(cells.scaled, -FARTHEST, FARTHEST), 0)
+    forms = [cells.numbers >= 0]
     with np.errstate(all="ignore"):
-        multiples = (
-            cells.numbers / step for step in steps(np.array([each.scale for each in schema.numbers]))
-        )
-        forms = [cells.numbers >= 0, *(np.abs(each - np.rint(each)) < 1e-3 for each in multiples)]
+        for step in steps(np.array([each.scale for each in schema.numbers])):
+            multiples = cells.numbers / step
+            multiples -= np.rint(multiples)
+            forms.append(np.abs(multiples, out=multiples) < 1e-3)
     return Profile(
         weight=weight,
         filled=budget.sum(

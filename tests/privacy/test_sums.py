@@ -82,6 +82,15 @@ def test_blanking_a_person_moves_no_count_by_more_than_one(batch, score_of_a_gap
     assert sum(run.rho for run in first.values()) <= 1.05 * noise.COUNTS_SHARE
 
 
+def test_a_sum_in_groups_is_the_general_sum():
+    random = np.random.default_rng(0)
+    vectors, groups = random.standard_t(1, (5_000, 3)), random.integers(4, size=5_000)
+    vectors[:3, 0] = np.nan, np.inf, 1e300
+    budget = noise.Budget(None, random.choice([0, 1 / 3, 1], 5_000))
+    expected = budget.sum("general", 1, vectors, 2, by=np.eye(5)[groups])
+    assert np.array_equal(budget.sum_in_groups("quick", 1, vectors, 2, groups, 5).values, expected.values)
+
+
 def test_the_shares_make_the_whole():
     assert noise.PROFILE_SHARE + noise.GROUPS_SHARE + noise.COUNTS_SHARE <= 1
 
