@@ -21,6 +21,7 @@ _LOOK_AHEAD = 128  # lowering the floor costs a pass over all rows, so later pas
 _LOOK_AHEAD_CELLS = 1 << 24  # of their lists
 _STEP = 0.5  # of the way from the lower bound up to the last floor
 _SPARE = 0.9  # of the floor; the search for a lighter row's neighbours is cut short
+_LOWEST_AIM = 0.88  # of the floor; a row that is screened down to the lower bound needs no further pass
 _STAGE_GROWTH = 6
 _SMALLEST_BATCH = 256
 _LIST_CELLS = 1 << 21  # neighbour lists that are computed at once
@@ -171,7 +172,9 @@ class Bounds:
                 yield batch[left], slots[left]
 
     def _screen(self, positions: Ints, seen: Blocks) -> Ints:
-        goal = new_goal(self.k, self.weight, self._floor.weight, self._taper)
+        floor, lowest = self._floor.weight, self._lower_bound.weight
+        aim = max(lowest / floor, _LOWEST_AIM) if 0 < lowest < floor < np.inf and self.weight != "kth" else 1
+        goal = new_goal(self.k, self.weight, floor, self._taper, aim)
         left, pairs = screen(self.blocks, seen, positions, self._untracked, goal)
         self.pairs += pairs
         return left

@@ -50,10 +50,11 @@ def _insert(distances: Floats, found: Ints, distance: float, row: int) -> None:
             distances[place], found[place] = distance, row
             place -= 1
     elif distance < distances[place]:
-        while place > 0 and distances[np.uint64(place - 1)] > distance:
-            distances[np.uint64(place)] = distances[np.uint64(place - 1)]
-            place -= 1
-        distances[place] = distance
+        for back in range(place):  # all of the list and no branch, so that it compiles to vectors
+            nearer, own = distances[np.uint64(place - back - 1)], distances[np.uint64(place - back)]
+            later = nearer if nearer > distance else distance
+            distances[np.uint64(place - back)] = later if later < own else own
+        distances[0] = min(distances[0], distance)
 
 
 @long_step

@@ -36,11 +36,12 @@ class Goal(NamedTuple):
     radius: float
     floor: float
     taper: float
+    aim: float  # a share of the floor. A row that is under the floor goes on for it, but only in that group
 
 
-def new_goal(k: int, weight: str, floor: float, taper: float) -> Goal:
+def new_goal(k: int, weight: str, floor: float, taper: float, aim: float) -> Goal:
     radius = floor / k if weight == "sum" else floor
-    return Goal(k, weight == "kth", float(radius), float(floor), float(np.clip(taper, 0.02, 1)))
+    return Goal(k, weight == "kth", float(radius), float(floor), float(np.clip(taper, 0.02, 1)), float(aim))
 
 
 def screen(blocks: Blocks, others: Blocks, positions: Ints, bounds: Floats, goal: Goal) -> tuple[Ints, int]:
@@ -132,7 +133,7 @@ def _effort(goal: Goal) -> float:
 def _tally_group(
     blocks: Blocks, group: int, own_lane: int, point: Floats, goal: Goal, tally: Tally, scratch: Scratch
 ) -> tuple[Tally, int]:
-    """Add the group's tiles, the row's own first, until the row is under the floor."""
+    """Add the group's tiles, the row's own first, until the row is under the aim."""
     unit, local, gaps = goal.radius * blocks.zooms[group], scratch.local, scratch.tile_gaps
     slack, farthest = walk.enter_group(blocks, group, point, local), 1 + 1.1 * goal.taper
     if not slack < unit * (_MARGIN - farthest * walk.relative_error(len(point))):
@@ -149,7 +150,7 @@ def _tally_group(
                 _add(tally[2], squares, outer, per_unit),
             )
             visited += 1
-            if _share_of_floor(tally, goal) < 1:
+            if _share_of_floor(tally, goal) < goal.aim:
                 return tally, visited
         if lane == own_lane:  # the first turn: rows in dense places never need the gaps
             walk.measure_tiles(blocks, group, local, gaps)

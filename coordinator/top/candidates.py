@@ -1,10 +1,12 @@
 """Weighs candidates against all sites. Over daemons, that gives each weight as an interval."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from anomaly_math.neighbours.lists import merge_lists, new_lists, weigh
+from anomaly_math.runtime.kernel import Floats, Ints
 from coordinator.sites import Job
 from coordinator.top.standings import Leaders, Standings
 from protocol.errors import SiteFailed
@@ -13,32 +15,45 @@ from protocol.messages.top import ROW_BITS, Candidates, Measure, Rows
 _FEWEST_FOR_WAVES = 256  # for a smaller batch, the further exchanges cost more than they save
 
 
-def weigh_candidates(
-    job: Job, replies: Mapping[str, Rows], standings: Standings, coarse: bool = False
-) -> Candidates:
-    """Add the sites' rows to the standings, and return them as one batch.
+class Known(NamedTuple):
+    """For each candidate, the nearest rows within its reach that the coordinator holds."""
+
+    distances: Floats
+    sites: Ints  # -1 is no row
+
+    def merged(self, lists: Floats, which: Ints, unvisited: np.ndarray) -> Floats:
+        """`lists[which]`, with the rows of the sites that each of those candidates has not visited."""
+        sites = self.sites[which]
+        new = (sites >= 0) & np.take_along_axis(unvisited, sites, axis=1)
+        return merge_lists(lists[which], new.sum(axis=1), self.distances[which][new])
+
+
+def weigh_batch(
+    job: Job, batch: Candidates, standings: Standings, coarse: bool = False, known: Known | None = None
+) -> None:
+    """Add the candidates to the standings.
 
     A large batch visits the sites in waves, its home site last. A candidate that falls under the lower
     bound goes no further, which saves the other sites' time and discloses fewer distances.
     """
     plan, sites = standings.plan, len(job.names)
-    batch = _joined(job, replies, standings)
-    homes = np.repeat(
-        [job.names.index(name) for name in replies], [len(each.candidates.keys) for each in replies.values()]
-    )
-    lists = new_lists(len(homes), plan.k, batch.reaches)
+    turns = (np.arange(sites) - (batch.keys[:, None] >> ROW_BITS) - 1) % sites
+    lists = new_lists(len(turns), plan.k, batch.reaches)
     lows = lists.copy() if coarse else lists
-    unbeaten = np.arange(len(homes))
-    in_waves = plan.takes_shortcuts and not job.one_owner
-    first, last = 0, 2 if in_waves and len(homes) >= _FEWEST_FOR_WAVES else sites
-    while first < sites and len(unbeaten):
-        if first:
+    unbeaten = np.arange(len(turns))
+    in_waves = plan.takes_shortcuts and not job.one_owner and len(turns) >= _FEWEST_FOR_WAVES
+    first, last = 0, 1 if known else 2 if in_waves else sites
+    while first < sites:
+        if first or known:
+            highs = known.merged(lists, unbeaten, turns[unbeaten] >= first) if known else lists[unbeaten]
             unbeaten = unbeaten[
-                standings.lower_bound.passed_by(weigh(lists[unbeaten], plan.weight), batch.keys[unbeaten])
+                standings.lower_bound.passed_by(weigh(highs, plan.weight), batch.keys[unbeaten])
             ]
+        if not len(unbeaten):
+            return
         current = Candidates(keys=batch.keys, points=batch.points, reaches=lists[:, -1].copy())
-        turns = {name: (site - homes[unbeaten] - 1) % sites for site, name in enumerate(job.names)}
-        visits = {name: unbeaten[(first <= turn) & (turn < last)] for name, turn in turns.items()}
+        due = ((first <= turns) & (turns < last))[unbeaten]
+        visits = {name: unbeaten[due[:, site]] for site, name in enumerate(job.names)}
         requests = {
             name: Measure(
                 definition=plan.definition,
@@ -64,10 +79,9 @@ def weigh_candidates(
     standings.add_intervals(
         Leaders(batch.keys[unbeaten], batch.points[unbeaten], *weights, *(each[:, -1] for each in ends))
     )
-    return batch
 
 
-def _joined(job: Job, replies: Mapping[str, Rows], standings: Standings) -> Candidates:
+def batch_of(job: Job, replies: Mapping[str, Rows], standings: Standings) -> Candidates:
     parts = [reply.candidates for reply in replies.values()]
     for name, part in zip(replies, parts, strict=True):
         if not standings.space.holds(part.points):
@@ -77,6 +91,10 @@ def _joined(job: Job, replies: Mapping[str, Rows], standings: Standings) -> Cand
             rows = part.keys - (site << ROW_BITS)
             if not ((rows >= 0) & (rows < min(standings.rows[site], 1 << ROW_BITS))).all():
                 raise SiteFailed(f"Site {name} sent rows that it does not hold.", [name])
+    return joined(parts)
+
+
+def joined(parts: Sequence[Candidates]) -> Candidates:
     return Candidates(
         keys=np.concatenate([part.keys for part in parts]),
         points=np.concatenate([part.points for part in parts]),

@@ -1,7 +1,7 @@
 """Coordinator half of the traditional methods: nested loop, index and cell. Each weighs a whole shortlist."""
 
 from coordinator.sites import Job
-from coordinator.top.candidates import weigh_candidates
+from coordinator.top.candidates import batch_of, weigh_batch
 from coordinator.top.standings import Standings
 from protocol.errors import SiteFailed
 from protocol.messages.top import NextRows, Shortlist
@@ -20,8 +20,9 @@ def every_row(job: Job, standings: Standings) -> bool:
     waiting = list(job.names)
     while waiting:
         rows = job.ask(dict.fromkeys(waiting, NextRows(count=count)))
-        sent = len(weigh_candidates(job, rows, standings).keys)
-        standings.end_round(total - standings.sent, sent)
+        candidates = batch_of(job, rows, standings)
+        weigh_batch(job, candidates, standings)
+        standings.end_round(total - standings.sent, len(candidates.keys))
         if standings.sent > total:
             raise SiteFailed(f"Site {', '.join(waiting)} sent more rows than the sites hold.", waiting)
         waiting = [name for name, each in rows.items() if len(each.candidates.keys) == count]

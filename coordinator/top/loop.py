@@ -14,7 +14,8 @@ from anomaly_math.exposure.steps import rounded_up
 from anomaly_math.neighbours.ranking import best
 from anomaly_math.runtime.kernel import Ints
 from coordinator.sites import Job
-from coordinator.top.candidates import weigh_candidates
+from coordinator.top.backlog import Backlog
+from coordinator.top.candidates import batch_of
 from coordinator.top.finalists import settle
 from coordinator.top.forecast import Forecasts
 from coordinator.top.plan import TopPlan
@@ -33,7 +34,7 @@ def solving_set(job: Job, standings: Standings) -> bool:
     job.ask_all(
         StartSearch(definition=plan.definition, own_rows=plan.takes_shortcuts, seed=plan.seed, coarse=coarse)
     )
-    candidates = None
+    candidates, backlog = None, Backlog(job, standings)
     chosen: dict[str, Ints] = {}
     while True:
         size, bound = _batch_size(job, standings), standings.lower_bound
@@ -45,6 +46,8 @@ def solving_set(job: Job, standings: Standings) -> bool:
             }
         )
         candidates, chosen = None, _choose(offers, size, standings)
+        if not chosen or len(standings.rounds) == plan.max_rounds:
+            backlog.clear()
         if not chosen and any(len(each.keys) for each in offers.values()):
             settle(job, standings)  # the exact lower bound may retire all that is on offer
             continue
@@ -57,10 +60,12 @@ def solving_set(job: Job, standings: Standings) -> bool:
             fetched = rows[job.names[0]].candidates
             standings.add(fetched.keys, fetched.points, offers[job.names[0]].bounds)
         else:
-            candidates = weigh_candidates(job, rows, standings, coarse)
+            candidates = batch_of(job, rows, standings)
+            backlog.add(candidates)
         active = sum(max(each.active, len(each.keys)) for each in offers.values())
         standings.end_round(active, sum(map(len, chosen.values())))
         if all(len(chosen.get(name, ())) == len(offers[name].keys) < counts[name] for name in job.names):
+            backlog.clear()
             settle(job, standings)
             return True  # every active row was in this batch
 
@@ -74,6 +79,8 @@ def _batch_size(job: Job, standings: Standings) -> int:
     else:
         # Rows in one batch cannot retire each other, so growth slows from a quarter to a sixteenth.
         grown = max(min(sent // 4, 20 * math.isqrt(sent)), sent // 16)
+        if standings.is_sifting and plan.takes_shortcuts:  # the last active rows mostly retire each other
+            grown = min(grown, max(standings.rounds[-1].active_rows // 8, sent // 256, _FEWEST_TO_SHARE))
     return min(max(int(plan.n or _FIRST_BATCH), grown), standings.largest_batch)
 
 

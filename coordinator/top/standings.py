@@ -71,6 +71,11 @@ class Standings:
         n, highs = self.plan.n, self.leaders.highs
         return float(highs[n - 1]) if n and len(highs) >= n and self.leaders.unsettled.any() else -1.0
 
+    @property
+    def is_sifting(self) -> bool:
+        """Whether nearly all candidates fail, as in a table without real outliers."""
+        return self.sent > 16 * max(len(self.keys), self.plan.n or 0)
+
     def share(self, site: int) -> float:
         """Of all rows, that this site holds."""
         return float(self.rows[site] / self.rows.sum(dtype=float))

@@ -171,6 +171,11 @@ class FeatureSpace(Message):
     def categories(self) -> list[CategoryColumn]:
         return [column for column in self.columns if column.kind == "category"]
 
+    @property
+    def spreads(self) -> list[tuple[tuple[float, ...], float]]:
+        """What distances need of each category."""
+        return [(column.shares, column.rare) for column in self.categories]
+
     def holds(self, points: NDArray[np.float64]) -> bool:
         """Whether these are coded points of this space."""
         if points.shape[1] != len(self.columns) or np.abs(points).max(initial=0) > MAX_MAGNITUDE:

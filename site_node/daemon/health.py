@@ -13,6 +13,7 @@ from site_node.daemon.publishing import store_of
 from site_node.daemon.source import Source, version_of
 from site_node.daemon.warm_up import warm_up
 from site_node.privacy.ledger import DiskLedger
+from site_node.privacy.row_hashes import RowHashes
 from site_node.privacy.state import Notes
 from site_node.settings import SiteSettings, log, stamp
 from site_node.tables.formats.database import queried
@@ -23,7 +24,10 @@ _TRIAL_BYTES = 1 << 16
 
 
 class Health:
-    def __init__(self, source: Source, ledger: DiskLedger, workers: Executor, settings: SiteSettings) -> None:
+    def __init__(
+        self, source: Source, ledger: DiskLedger, hashes: RowHashes, workers: Executor, settings: SiteSettings
+    ) -> None:
+        self._hashes = hashes
         self._source, self._ledger, self._workers = source, ledger, workers
         self._ledger_folder = settings.ledger.resolve().parent
         self._version = _version(settings)
@@ -84,7 +88,9 @@ class Health:
 
     def _load(self, settings: SiteSettings) -> None:
         with suppress(JobLost):  # the file is being written, and will be read again
-            self._source.snapshot(settings)
+            table = self._source.snapshot(settings).table
+            if settings.allow_rows and not settings.query:  # each job runs a query anew
+                self._hashes.all(table)
 
 
 def _version(settings: SiteSettings) -> tuple[object, ...]:

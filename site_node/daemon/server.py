@@ -50,7 +50,9 @@ class Daemon:
         try:
             endpoint = self._open()
             # After opening, so that a restarted site with a large table is not taken for dead.
-            self._health = Health(self._source, self._ledger, self._workers, self._settings())
+            self._health = Health(
+                self._source, self._ledger, self._gate.hashes, self._workers, self._settings()
+            )
             poller = zmq.Poller()
             for each in (self._socket, self._authenticator.socket, self._bell):
                 poller.register(each, zmq.POLLIN)

@@ -62,7 +62,7 @@ def coded_rows(table: Table, space: FeatureSpace, out: Floats | None = None) -> 
 
 
 def metric_of(space: FeatureSpace) -> Metric:
-    return new_metric([(column.shares, column.rare) for column in space.categories])
+    return new_metric(space.spreads)
 
 
 def coordinates(space: FeatureSpace) -> Ints:

@@ -10,8 +10,10 @@ import farflung
 from anomaly_math.neighbours.blocks import build_blocks
 from anomaly_math.neighbours.bounds import Bounds
 from anomaly_math.neighbours.metric import new_metric
+from coordinator.top.backlog import Backlog
 from farflung.backends.embedded import EmbeddedSites
 from tests import oracle
+from tests.top.solver import Recorded
 
 SHAPES = {
     "ties": lambda random, size: random.integers(0, 3, size).astype(float),
@@ -138,6 +140,31 @@ def test_flat_data_over_many_sites_matches_a_kd_tree():
     result = farflung.top(embedded(np.split(rows, 7), pool=False), 100, 20, scale="none")
     oracle.assert_same_top(result, expected, 100)
     assert 1500 < result.rows_disclosed < 7000
+
+
+@pytest.mark.parametrize("weight, by_threshold", [("sum", False), ("kth", False), ("mean", True)])
+def test_candidates_that_wait_for_the_end_are_still_listed(weight, by_threshold, monkeypatch):
+    """All wait but the first few, and small sites overrate their rows, so the true outliers come late."""
+    monkeypatch.setattr(Backlog, "_can_wait", lambda self: np.full(5, self._standings.sent >= 40))
+    parts = np.split(np.random.default_rng(6).random((1500, 5)), [150, 300, 450, 600])
+    expected = oracle.ranking(parts, 20, weight)
+    wanted = {"threshold": (expected[9][2] + expected[10][2]) / 2} if by_threshold else {"n": 10}
+    result = farflung.top(embedded(parts, pool=False), k=20, weight=weight, scale="none", **wanted)
+    oracle.assert_same_top(result, expected, 10)
+    assert "s4" in {each.site for each in result.outliers}
+
+
+def test_waiting_measures_fewer_candidates_and_sends_no_more_rows(monkeypatch):
+    def run(fewest):
+        monkeypatch.setattr("coordinator.top.backlog._FEWEST_SENT", fewest)
+        record = Recorded(embedded(np.split(np.random.default_rng(7).random((12_000, 8)), 6), pool=False))
+        result = farflung.top(record, 2, 20, scale="none")
+        return result, sum(len(asked.candidates.keys) for asked, _ in record.of("s0", "Measure"))
+
+    (waiting, few), (prompt, many) = run(0), run(10**9)
+    assert [each.row for each in waiting.outliers] == [each.row for each in prompt.outliers]
+    assert waiting.rows_sent == prompt.rows_sent
+    assert few < 0.8 * many
 
 
 def test_weights_derived_by_hand():
