@@ -184,7 +184,7 @@ def _count_possible(
                 square = squares[entry] + offset
                 if not square <= _BINS + 1e-9:
                     break
-                target = np.uint64(max(square - 2e-9, 0.0))
+                target = np.uint64(np.int64(max(square - 2e-9, 0.0)))  # processors convert to signed
                 counts[target] += sizes[entry] * size
                 totals[target] += sizes[entry] * size * square
         packed, total = 0, 0.0

@@ -88,28 +88,28 @@ class PastTotals:
         members = ([row, term.distance, number, total.derived] for row, term in total.terms.items())
         self._database.executemany("INSERT INTO members VALUES (?, ?, ?, ?)", members)
 
-    def sums_over(self, rows: Iterable[str]) -> list[Sum]:
-        """Those that rest on any of these rows."""
-        return self._sums(f"SELECT sum FROM members WHERE {_AMONG}", json.dumps(list(rows)))
+    def sums_over(self, rows: Iterable[str]) -> list[int]:
+        """The numbers of those that rest on any of these rows."""
+        return self._numbers(f"SELECT sum FROM members WHERE {_AMONG}", json.dumps(list(rows)))
 
-    def sums_like(self, total: Sum, tolerance: float, most: int) -> list[Sum]:
-        """Those of its kind that share the most rows with it at nearly the same distances."""
+    def sums_like(self, total: Sum, tolerance: float, most: int) -> list[int]:
+        """The numbers of those of its kind that share the most rows with it at nearly the same distances."""
         query = """
             SELECT sum FROM json_each(?1) CROSS JOIN members
             ON row = key AND distance BETWEEN value * (1 - ?2) AND value * (1 + ?2) AND derived = ?3
             GROUP BY sum ORDER BY count(*) DESC, total(abs(distance - value)) LIMIT ?4
         """
         distances = {row: term.distance for row, term in total.terms.items()}
-        return self._sums(query, json.dumps(distances), tolerance, total.derived, most)
+        return self._numbers(query, json.dumps(distances), tolerance, total.derived, most)
 
-    def _sums(self, chosen: str, *values: object) -> list[Sum]:
-        found = self._database.execute(
-            f"SELECT terms, told, derived FROM sums WHERE id IN ({chosen})", values
-        )
-        return [
-            Sum({row: Term(*term) for row, term in json.loads(terms).items()}, told, bool(derived))
-            for terms, told, derived in found
-        ]
+    def _numbers(self, query: str, *values: object) -> list[int]:
+        return sorted({number for (number,) in self._database.execute(query, values)})
+
+    def sum(self, number: int) -> Sum:
+        """A transaction that fails frees its numbers, so keep none past one."""
+        query = "SELECT terms, told, derived FROM sums WHERE id = ?"
+        terms, told, derived = self._database.execute(query, [number]).fetchone()
+        return Sum({row: Term(*term) for row, term in json.loads(terms).items()}, told, bool(derived))
 
     def uses(self, rows: Iterable[str]) -> dict[str, int]:
         """In how many sums that left each row stands."""

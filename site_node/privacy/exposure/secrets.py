@@ -5,7 +5,8 @@ shares its bits among all the sums that it stands in, over all jobs.
 """
 
 import math
-from collections.abc import Collection, Iterable, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Sequence, Set
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,18 +41,19 @@ class Secrets:
 
     def are_secret(self, rows: Ints) -> NDArray[np.bool_]:
         """Shaped like `rows`, where -1 is no row."""
-        secret = rows >= 0
-        secret[secret.copy()] = list(map(self._is_secret, self.named(rows[secret])))
-        return secret
+        distinct = np.unique(rows[rows >= 0])
+        secret = np.fromiter(map(self._is_secret, self.named(distinct)), bool, len(distinct))
+        return np.isin(rows, distinct[secret])
 
     def charge(self, rows: Ints, sums: Iterable[Sum] = (), others: Collection[str] = ()) -> tuple[int, ...]:
         """Give up rows, by place or by name, and tell sums. Returns the other rows that this exposes."""
         changed = {*self.named(rows), *others}
         self.charged |= changed
+        stored = cache(lambda number: self._secret_part(self.past.sum(number)))  # each is read only once
         for total in sums:
-            changed |= self._remember(total)
+            changed |= self._remember(total, stored)
         exposed = set(others)
-        while changed := self._solvable(changed):
+        while changed := self._solvable(changed, stored):
             self.charged |= changed
             exposed |= changed
         return self._places(sorted(exposed))
@@ -62,11 +64,11 @@ class Secrets:
     def _secret_part(self, total: Sum) -> Sum:
         return total._replace(terms={row: term for row, term in total.terms.items() if self._is_secret(row)})
 
-    def _remember(self, total: Sum) -> set[str]:
+    def _remember(self, total: Sum, stored: Callable[[int], Sum]) -> set[str]:
         """With its difference from the earlier sums of nearly the same distances."""
         total = self._secret_part(total)
-        earlier = [self._secret_part(each) for each in self.past.sums_like(total, _SAME_STEP, _MOST_ALIKE)]
-        if not total.terms or any(_distances(each) == _distances(total) for each in earlier):
+        earlier = list(map(stored, self.past.sums_like(total, _SAME_STEP, _MOST_ALIKE)))
+        if not total.terms or any(_are_same(each, total) for each in earlier):
             return set()
         differences = (_difference(total, each) for each in earlier if not total.derived)
         new = [total, *filter(None, differences)]
@@ -74,8 +76,8 @@ class Secrets:
             self.past.add(each)
         return {row for each in new for row in each.terms}
 
-    def _solvable(self, changed: set[str]) -> set[str]:
-        sums = [self._secret_part(each) for each in self.past.sums_over(changed)]
+    def _solvable(self, changed: set[str], stored: Callable[[int], Sum]) -> set[str]:
+        sums = [self._secret_part(stored(each)) for each in self.past.sums_over(changed)]
         uses = self.past.uses({row for each in sums for row in each.terms})
 
         def is_covered(total: Sum) -> bool:
@@ -107,12 +109,16 @@ def bits_told(width: float, precision: float) -> float:
     return min(math.log2(max(width / precision, 1.0)), 2.0 * SUM_BITS) if precision else 2.0 * SUM_BITS
 
 
-def _distances(total: Sum) -> dict[str, float]:
-    return {row: term.distance for row, term in total.terms.items()}
+def _are_same(one: Sum, other: Sum) -> bool:
+    return one.terms.keys() == other.terms.keys() and all(
+        term.distance == other.terms[row].distance for row, term in one.terms.items()
+    )
 
 
 def _difference(one: Sum, other: Sum) -> Sum | None:
     """Rows that are nearly as far in both sums cancel, and leave a less precise sum over the rest."""
+    if len(one.terms.keys() ^ other.terms.keys()) > _LONGEST:
+        return None
     blur, terms = 0.0, one.terms | other.terms
     for row in one.terms.keys() & other.terms.keys():
         gap = abs(one.terms[row].distance - other.terms[row].distance)
