@@ -62,6 +62,7 @@ def run_in_shell(script, folder, patience=250):
     return printed
 
 
+@pytest.mark.slow
 def test_the_tutorial_prints_what_it_shows(tmp_path):
     printed = run_in_shell(with_free_ports(as_script(blocks("docs/tutorial.md", "sh", "python"))), tmp_path)
     ((_, shown),) = blocks("docs/tutorial.md", "text")

@@ -78,6 +78,7 @@ class _Case:
             return self._piled(top)
         explained = (excess[: len(CODES)] * (CODES - usual.level) / (own.level - usual.level))[UNKNOWNS]
         wild = np.abs(CODES[UNKNOWNS] - usual.level) > 4 * usual.spread
+        wild &= own.spread > abs(own.level - usual.level) / 4  # or the other cells have moved too
         fits = UNKNOWNS[wild & (errors[UNKNOWNS] > 2.5) & (explained > 0.6) & (explained < 2)]
         if (
             sign

@@ -172,6 +172,7 @@ def test_scores_repeat_for_a_seed_and_do_not_depend_on_the_batch(random, combine
         assert np.array_equal(model.score(rows[77 : 77 + count]), scores[77 : 77 + count])
 
 
+@pytest.mark.slow
 def test_the_model_does_not_depend_on_the_number_of_threads(tmp_path):
     script = """import sys, numpy, farflung
 farflung.fit(list(numpy.random.default_rng(0).normal(size=(2, 6000, 60)))).save(sys.argv[1])"""

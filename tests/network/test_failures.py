@@ -80,6 +80,7 @@ def assert_south_named(outcomes, words):
         assert caught.value.sites == ("south",)
 
 
+@pytest.mark.slow
 def test_a_site_restarted_at_any_phase_is_ridden_out(cluster, parts):
     with a_job_at_each_phase(cluster, timeout=100) as (outcomes, go_on):
         cluster.freeze("south")
@@ -106,12 +107,14 @@ def test_a_site_that_stays_dead_from_any_phase_is_named(cluster):
     eventually(lambda: cluster.connect(without=["south"]).status()["north"].jobs == 0)
 
 
+@pytest.mark.slow
 def test_a_site_that_stays_frozen_from_any_phase_is_named(cluster):
     with a_job_at_each_phase(cluster, timeout=4) as (outcomes, _):
         cluster.freeze("south")
     assert_south_named(outcomes, "no answer .* frozen")
 
 
+@pytest.mark.slow
 def test_by_default_a_frozen_site_is_named_within_15_seconds(cluster):
     frozen_at = []
 
@@ -217,6 +220,7 @@ def test_after_kill_9_at_any_moment_the_ledger_covers_what_left_and_the_cap_hold
         assert len(in_ledger()) == cap
 
 
+@pytest.mark.slow
 def test_a_busy_site_answers_status_is_not_taken_for_dead_and_stops_on_sigterm(tmp_path):
     random = np.random.default_rng(0)
     np.save(tmp_path / "south.npy", random.normal(size=(400_000, 2)))

@@ -110,6 +110,7 @@ def liar(cluster, redirect):
 
 
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.slow
 def test_a_lying_site_cannot_crash_or_hang_the_coordinator(cluster, liar, job):
     kinds, caught = set(), 0
     liar.lie = lambda reply: kinds.add(reply.kind) or reply

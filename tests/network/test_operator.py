@@ -25,6 +25,7 @@ from tests.network.peers import PATIENCE, eventually
 from tests.network.tables import COLUMNS, K, N, assert_exact, make_parts, write_table, write_tables
 
 
+@pytest.mark.slow
 def test_two_organisations_enrol_by_cards_and_one_dials_out(tmp_path, command, parts):
     north, south = write_tables(tmp_path, parts)
     study = tmp_path / "study/cluster.toml"
@@ -98,6 +99,7 @@ def test_setting_up_never_writes_over_a_key_or_lists_a_site_twice(tmp_path, part
         farflung.connect(path, without=["west"])
 
 
+@pytest.mark.slow
 def test_a_preview_matches_what_is_then_sent_and_leaves_no_trace(cluster, command):
     site = cluster.site_file("south")
     entries = cluster.ledger("south")
@@ -231,6 +233,7 @@ def is_alive(process):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill -9"])
+@pytest.mark.slow
 def test_cluster_up_shares_the_cores_and_its_sites_end_with_it(tmp_path, parts, ending):
     with start_cluster(tmp_path / "c", write_tables(tmp_path, parts), start=False) as cluster:
         env = os.environ | {"NUMBA_NUM_THREADS": "6"}
@@ -245,6 +248,7 @@ def test_a_site_that_cannot_start_says_why(cluster, tmp_path, parts, command):
     assert "Address already in use" in command("site", "serve", "c/north", code=2).stderr
 
 
+@pytest.mark.slow
 def test_the_demo_finds_the_planted_rows_and_writes_its_report(tmp_path):
     with running("demo", sites=6, cwd=tmp_path, stdout=subprocess.PIPE) as (parent, _):
         output = parent.stdout.read()
@@ -256,6 +260,7 @@ def test_the_demo_finds_the_planted_rows_and_writes_its_report(tmp_path):
     assert "Fahrenheit" in (tmp_path / "farflung-demo-compare.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_demo_leaves_nothing_behind_after_ctrl_c(tmp_path):
     with running("demo", sites=6, cwd=tmp_path, env=os.environ | {"TMPDIR": str(tmp_path)}) as (parent, _):
         os.killpg(parent.pid, signal.SIGINT)
@@ -263,6 +268,7 @@ def test_the_demo_leaves_nothing_behind_after_ctrl_c(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_ctrl_c_at_any_point_of_a_request_neither_hangs_nor_leaks(cluster, parts):
     assert_survives_ctrl_c(asking_south, cluster.path, places=300)
     assert_exact(farflung.top(cluster.connect(), N, K), parts)

@@ -115,6 +115,7 @@ def test_there_is_no_level_that_turns_the_noise_off(epsilon):
         noise.rho_of(epsilon)
 
 
+@pytest.mark.slow
 def test_the_audit_passes_and_fails_when_noise_is_halved():
     findings = audit(1_000, repeats=25)[0]
     assert all(each.passed for each in findings.values()) and whole(findings).passed

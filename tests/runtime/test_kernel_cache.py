@@ -86,6 +86,7 @@ def flip_a_bit(content):
 
 
 @pytest.mark.parametrize(("pattern", "damage"), [("*.nbi", lambda _: b""), ("*.nbc", flip_a_bit)])
+@pytest.mark.slow
 def test_a_damaged_cache_is_rebuilt(package, pattern, damage):
     (path,) = package.rglob(pattern)
     path.write_bytes(damage(path.read_bytes()))

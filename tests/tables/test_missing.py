@@ -67,6 +67,7 @@ def test_an_optional_column_on_spark(sites, blanked):
     assert weights(sites, optional=["c", "arm"], spark=MASTER) == pytest.approx(weights(blanked))
 
 
+@pytest.mark.slow
 def test_an_optional_column_at_daemons(sites, blanked, tmp_path):
     for name, frame in sites.items():
         frame.to_csv(tmp_path / f"{name}.csv", index=False)

@@ -18,7 +18,7 @@ AnswerT = TypeVar("AnswerT")
 
 @contextmanager
 def plain_failures(opening: str = "Spark failed") -> Iterator[None]:
-    from py4j.protocol import Py4JError  # type: ignore[import-untyped]
+    from py4j.protocol import Py4JError
     from pyspark.errors import AnalysisException, PySparkException
 
     try:
