@@ -4,12 +4,13 @@ import ipaddress
 import socket
 import threading
 import time
+from contextlib import suppress
 
 _LOOK_AGAIN_SECONDS = 1.0
 
 
 class Host:
-    """Never blocks. `problem` says why there is no address yet."""
+    """Never blocks. `problem` says why the last look-up gave no address."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -17,11 +18,9 @@ class Host:
         self._turn = 0
         self._looked_at = float("-inf")
         self.problem: str | None = None
-        try:
+        with suppress(ValueError):
             self._addresses = [str(ipaddress.ip_address(name))]
             self._looked_at = float("inf")
-        except ValueError:
-            self.problem = f"the name server has not answered for {name}"
 
     def next_address(self) -> str | None:
         """Each address in turn. The name is looked up again meanwhile, since a host may move."""

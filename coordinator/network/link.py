@@ -12,6 +12,7 @@ from protocol.envelope import Envelope, OtherVersion
 from protocol.errors import FarflungError, ProtocolError, SiteFailed, SiteRefused
 from protocol.keys import KeyPair, SiteCard
 from protocol.messages.status import Close
+from protocol.settings import host_and_port
 
 _MAX_CONNECTIONS = 20  # for one request; a link that drops more often will never carry it
 _WRONG_KEY_AFTER = 3  # handshakes in a row that the other end broke off
@@ -93,7 +94,9 @@ class Link:
             if self._broken_handshakes >= _WRONG_KEY_AFTER and not self._ever_up:
                 return self._wrong_key()
             return self._failed(f"it has not dialled in to {self._address}. Is its daemon running?")
-        if problem := self.endpoint.problem:
+        if self.endpoint.problem or not self.endpoint.dialled:
+            host, _ = host_and_port(self._address)
+            problem = self.endpoint.problem or f"the name server has not answered for {host}"
             return self._failed(f"{problem}. Check its address in cluster.toml")
         if self._broken_handshakes:
             return self._failed(f"{self._address} closes each connection. Is the daemon behind it running?")

@@ -56,7 +56,7 @@ class Daemon:
             poller = zmq.Poller()
             for each in (self._socket, self._authenticator.socket, self._bell):
                 poller.register(each, zmq.POLLIN)
-            said = endpoint.problem
+            said = None
             while not stopped():
                 self._turn(dict(poller.poll(_TICK_MS)))
                 endpoint.events()
