@@ -39,6 +39,7 @@ SWITCHES = {
     "groups for minorities": {
         "anomaly_math.clustering.best_model.minorities": lambda rows, *_: (rows[:0], np.empty(0, np.int64))
     },
+    "fences": {SCORING + "alert_level._LEAST_FENCE": 1e100},
     "stretch": {FIT + "level._stretches": lambda _distances, _sample, rows: np.ones(len(rows))},
     "keeping a spared row's rank": {SCORING + "neighbours.excused": lambda _plain, lowered: lowered},
     "knowing the site": {"protocol.messages.model.FederatedModel.member": lambda *_: None},
@@ -77,11 +78,11 @@ def plant(table):
     return spoilt, wrong
 
 
-def errors_found(random, others):
-    """The share flagged of cells 6 deviations out, beside other columns that are uneven."""
+def errors_found(random, others, deviations=6):
+    """The share flagged of wrong cells, beside other columns that are uneven."""
     rows = np.column_stack([random.normal(size=(len(others), 3)), others])
     wrong = rows[:300].copy()
-    wrong[:, 0] = 6
+    wrong[:, 0] = deviations
     return np.mean(fit(np.split(rows, 3)).score(wrong) > 1)
 
 
@@ -104,6 +105,9 @@ CASES = {
     "errors found beside flags": lambda r: errors_found(r, r.random((6_000, 5)) < 0.02),
     "beside skew": lambda r: errors_found(r, r.lognormal(0, 1.5, (6_000, 3))),
     "beside a minority": lambda r: errors_found(r, r.normal(size=6_000) + 40 * (r.random(6_000) < 0.03)),
+    "beside stray cells": lambda r: errors_found(
+        r, r.normal(size=(6_000, 6)) + 30 * (r.random((6_000, 6)) < 0.005), deviations=9
+    ),
     "wrong unit found": wrong_unit_found,
     "small wide site's share of alerts": wide_site_alerts,
     "fresh rows flagged, 250 columns": lambda r: np.mean(

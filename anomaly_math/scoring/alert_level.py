@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from anomaly_math.runtime.kernel import Floats
+from anomaly_math.runtime.kernel import Floats, Ints
 
 EDGES = np.array([0.6, 0.75, 0.9, 1.1, 1.35, 1.7, 2.2, 3, 4, 5.5])  # of the scores that a private site counts
 
 _SMALL_COUNT = 20
+_LEAST_FENCE, _PAST_THE_TAIL = 6, 1.5  # deviations, and times the end of a column's own tail
 _LEVELS, _SLOPES = np.meshgrid(np.geomspace(1 / 3, 20, 200), np.geomspace(1, 20, 30))
 
 
@@ -37,6 +38,15 @@ def lift(values: Floats, weights: Floats, unseen: Floats) -> float:
         for own in (weights * unseen, weights * (1 - unseen))
     )
     return float(np.clip(new / old, 1, 1e3)) if old > 0 else 1.0
+
+
+def fences_of(repairs: Floats, columns: Ints, weights: Floats, count: int, rate: float) -> Floats:
+    """From each row's worst cell. The columns' tails end where half of `rate` lies beyond them in all."""
+    order, ends = np.lexsort((-repairs, columns)), np.zeros(count)
+    repairs, columns, shares = repairs[order], columns[order], weights[order] / weights.sum()
+    beyond = shares.cumsum() - np.append(0, np.bincount(columns, shares).cumsum())[columns]
+    np.maximum.at(ends, columns, repairs * (beyond > rate / 2 / count))
+    return (_PAST_THE_TAIL * ends).clip(_LEAST_FENCE, 1e100)
 
 
 def corrected_level(counts: Floats, noise: float, rows: float, rate: float) -> float:

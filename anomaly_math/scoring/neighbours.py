@@ -2,6 +2,8 @@
 
 *Distance* is the mean distance to the nearest tenth of the mass of the sites' groups: it finds unusual rows.
 *Repair* is how many deviations the worst cell is from what the rest of the row expects: it finds wrong cells.
+
+Far cells in one column may use up the alert rate. So a repair past its own column's *fence* always flags.
 """
 
 from dataclasses import dataclass
@@ -53,6 +55,7 @@ class Measures(NamedTuple):
     distances: Floats
     repairs: Floats
     parts: Ints
+    misfits: Floats
 
 
 class Neighbours:
@@ -62,9 +65,16 @@ class Neighbours:
     """
 
     def __init__(
-        self, groups: Masses, mixture: Mixture, affinities: Floats, stretches: Floats, yardstick: Yardstick
+        self,
+        groups: Masses,
+        mixture: Mixture,
+        fences: Floats,
+        affinities: Floats,
+        stretches: Floats,
+        yardstick: Yardstick,
     ) -> None:
         self.groups, self.mixture, self.stretches, self.yardstick = groups, mixture, stretches, yardstick
+        self.fences = fences
         self.shares, self.surprises = mixture.shares * affinities, mixture.categories.surprises(groups.values)
         firsts = np.array([span.start for span in mixture.categories.spans], np.int64)
         codes = firsts + mixture.categories.commonest(groups.values).astype(np.int64)
@@ -77,12 +87,15 @@ class Neighbours:
         placed = self.mixture.place(cells, self.shares)
         groups = self.groups.whitening, self.centres, self.masses
         distances = mean_distance(damped(placed.points), *groups, _NEAREST_MASS, cells.codes, self.surprises)
-        return Measures(distances, np.sqrt(_largest(self.mixture.misfits(placed, cells.codes))), placed.parts)
+        misfits = self.mixture.misfits(placed, cells.codes)
+        return Measures(distances, _worst(misfits, np.ones(len(self.fences))), placed.parts, misfits)
 
     def scores(self, cells: Cells, level: float) -> Floats:
-        distances, repairs, parts = self.measures(cells)
+        distances, repairs, parts, misfits = self.measures(cells)
         stretched = self.yardstick.values(distances / self.stretches[parts], repairs)
-        return excused(self.yardstick.values(distances, repairs) / level, stretched / level)
+        past = _worst(misfits, self.fences**-2)
+        joined = excused(self.yardstick.values(distances, repairs) / level, stretched / level)
+        return np.maximum(joined, past * (past > 1) / level)
 
     def explain(self, cells: Cells) -> tuple[Floats, Floats, NDArray[np.bool_]]:
         """By row and column, the usual cell and the blame; and the rows in which a cell is wrong.
@@ -143,10 +156,12 @@ def _damped(values: Floats, knee: float) -> Floats:
 
 
 @kernel
-def _largest(lines: Floats) -> Floats:
-    """NumPy's `max` is slow along short lines."""
-    largest = np.zeros(len(lines))
-    for row in range(len(lines)):
-        for column in range(lines.shape[1]):
-            largest[row] = max(largest[row], lines[row, column])
-    return largest
+def _worst(misfits: Floats, factors: Floats) -> Floats:
+    """The root of each row's largest misfit, times its column's factor. NumPy is slow along short lines."""
+    worst = np.empty(len(misfits))
+    for row in range(len(misfits)):
+        largest = 0.0
+        for column in range(len(factors)):
+            largest = max(largest, misfits[row, column] * factors[column])
+        worst[row] = np.sqrt(largest)
+    return worst

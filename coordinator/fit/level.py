@@ -5,7 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anomaly_math.runtime.kernel import Floats
-from anomaly_math.scoring.alert_level import EDGES, corrected_level, count_above, level_of, lift, quantile
+from anomaly_math.scoring.alert_level import (
+    EDGES,
+    corrected_level,
+    count_above,
+    fences_of,
+    level_of,
+    lift,
+    quantile,
+)
 from anomaly_math.scoring.axes import typical
 from anomaly_math.scoring.neighbours import Yardstick
 from coordinator.sites import Job
@@ -108,7 +116,7 @@ def _with_yardsticks(
     model: FederatedModel, sample: _Sample, rows: Floats, rate: float
 ) -> tuple[FederatedModel, list[Alerts]]:
     assert model.neighbourhood
-    distances, repairs, parts, own_distances, own_repairs = sample.measures
+    distances, repairs, parts, own_distances, own_repairs, columns = sample.measures
     parts, count = parts.astype(np.int64), len(model.neighbourhood.stretches)
     logs = np.log(_stretches(distances, sample, rows))[sample.sites]
     by_part = np.exp(
@@ -118,7 +126,14 @@ def _with_yardsticks(
     by_site = _stretches(own_distances, sample, rows)
     anywhere, _ = _yardstick(distances / by_part[parts], repairs, sample, rate)
     at_site, flags = _yardstick(own_distances / by_site[sample.sites], own_repairs, sample, rate)
-    found = {"stretches": by_part.clip(1, 1e9), "anywhere": tuple(anywhere), "at_site": tuple(at_site)}
+    found = {
+        "stretches": by_part.clip(1, 1e9),
+        "fences": fences_of(
+            own_repairs, columns.astype(np.int64), sample.weights, len(model.space.columns), rate
+        ),
+        "anywhere": tuple(anywhere),
+        "at_site": tuple(at_site),
+    }
     members = tuple(
         member.model_copy(update={"stretch": each})
         for member, each in zip(model.members, by_site.tolist(), strict=True)
@@ -136,11 +151,13 @@ def _stretches(distances: Floats, sample: _Sample, rows: Floats) -> Floats:
 
 def _yardstick(distances: Floats, repairs: Floats, sample: _Sample, rate: float) -> tuple[Yardstick, Any]:
     """Made for the rows that shaped the model, and lifted for the unseen. Also returns which are flagged."""
-    marks, lifts = [], []
+    marks = []
     for values in (distances, repairs):
         middle, high = (quantile(values, sample.seen, share) for share in (0.5, 0.9))
         marks += [middle, max(high - middle, _LEAST_GAP)]
-        lifts += [lift(values, sample.weights, sample.unseen)] * 2
-    values = Yardstick(*marks, alert=1).values(distances, repairs)  # type: ignore[misc]
+    values = Yardstick._make([*marks, 1]).values(distances, repairs)
     alert = level_of(values[sample.unseen == 0], sample.weights[sample.unseen == 0], rate)
-    return Yardstick(*np.multiply(marks, lifts).clip(max=1e100).tolist(), alert=alert), values > alert  # type: ignore[misc]
+    farther, worse = (lift(each, sample.weights, sample.unseen) for each in (distances, repairs))
+    # Repair's gap stays, since a far cell is no farther in an unseen row.
+    lifted = np.multiply(marks, [farther, farther, worse, 1]).clip(max=1e100)
+    return Yardstick._make([*lifted.tolist(), alert]), values > alert

@@ -70,6 +70,7 @@ def with_neighbourhood(
         values=values,
         whitening=whitening,
         stretches=np.ones(len(mixture.shares)),
+        fences=np.ones(len(model.space.columns)),
     )
     members = tuple(
         member.model_copy(update={"affinities": each.clip(max=1e9)})

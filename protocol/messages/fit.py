@@ -160,7 +160,7 @@ class RowMeasures(_OfStandIn):
     """A column for each row. The first `unseen` had no part in the model.
 
     The vote has one line, the score. `neighbours` has distance, repair and part as if the site were unknown,
-    then distance and repair at this site.
+    then distance, repair and the column to repair at this site.
     """
 
     measures: Matrix
@@ -179,9 +179,9 @@ class MeasureRows(Request[RowMeasures]):
 
     def check(self, reply: RowMeasures) -> None:
         found, rows = self.model.neighbourhood, reply.measures.shape[1]
-        check_array(reply.measures, (5 if found else 1, rows), 0, MAX_COORDINATE)
+        check_array(reply.measures, (6 if found else 1, rows), 0, MAX_COORDINATE)
         if not reply.unseen < rows <= 2 * self.sample or (
-            found and reply.measures[2].max() >= len(found.stretches)
+            found and (reply.measures[[2, 5]].max(axis=1) >= [len(found.stretches), len(found.fences)]).any()
         ):
             raise ValueError("sent the wrong measures")
 

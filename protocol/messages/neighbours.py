@@ -90,6 +90,7 @@ class Neighbourhood(Message):
     values: Matrix
     whitening: Matrix  # a root
     stretches: Vector  # by part, for a row whose site is not known
+    fences: Vector  # by column, numbers first
     anywhere: Marks = (0, 1, 0, 1, 1)
     at_site: Marks = (0, 1, 0, 1, 1)
 
@@ -101,4 +102,5 @@ class Neighbourhood(Message):
         check_array(self.centres, (count, width), -MAX_POINT, MAX_POINT)
         check_array(self.values, (count, space.width - width), 1e-30, 1)
         check_array(self.stretches, self.parts.shares.shape, 1, 1e9)
+        check_array(self.fences, (len(space.columns),), 1, 1e100)
         _check_roots(self.whitening[None], 1, width)

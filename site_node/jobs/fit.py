@@ -125,7 +125,8 @@ def measure_rows(request: MeasureRows, job: SiteJob) -> RowMeasures:
     anywhere, here = (ByCells(model.neighbourhood, job.space, each) for each in (None, model.members[0]))
 
     def measured(cells: Cells) -> Floats:
-        return np.array([*anywhere.rule.measures(cells), *here.rule.measures(cells)[:2]])
+        distances, repairs, _, misfits = here.rule.measures(cells)
+        return np.array([*anywhere.rule.measures(cells)[:3], distances, repairs, misfits.argmax(axis=1)])
 
     found = [measured(cells_of(block, job.space, here.axes)) for block in blocks(sample, here.width)]
     return RowMeasures(measures=np.hstack(found).clip(max=FARTHEST), unseen=len(unseen))

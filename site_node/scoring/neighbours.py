@@ -47,8 +47,9 @@ def neighbours_of(found: Neighbourhood, space: FeatureSpace, member: Member | No
     groups = Masses(found.masses, found.centres.copy(), found.values, found.whitening.copy())
     mixture, ones = mixture_of(found.parts, space), np.ones(len(found.stretches))
     if member is None or member.affinities is None:
-        return Neighbours(groups, mixture, ones, found.stretches, Yardstick(*found.anywhere))
-    return Neighbours(groups, mixture, member.affinities, member.stretch * ones, Yardstick(*found.at_site))
+        return Neighbours(groups, mixture, found.fences, ones, found.stretches, Yardstick(*found.anywhere))
+    stretches = member.stretch * ones
+    return Neighbours(groups, mixture, found.fences, member.affinities, stretches, Yardstick(*found.at_site))
 
 
 def centroids_of(model: FederatedModel, member: Member) -> Floats:

@@ -27,6 +27,9 @@ KINDS = {
         flags(r, n, *[0.008] * 5) * r.lognormal(5, 1, (n, 5))
     ),
     "three minorities": lambda r, n: r.normal(size=(n, 3)) + 30 * flags(r, n, 0.02, 0.02, 0.02),
+    "six minorities too small for a group": lambda r, n: (
+        r.normal(size=(n, 6)) + 30 * flags(r, n, *[0.005] * 6)
+    ),
     "power-law tails": lambda r, n: r.standard_t(2, (n, 3)),
     "a minority in one column": lambda r, n: r.normal(size=(n, 1)) + 40 * flags(r, n, 0.03),
     "a minority in several": lambda r, n: r.normal(size=(n, 3)) + 10 * flags(r, n, 0.05),
@@ -37,16 +40,14 @@ KINDS = {
     ("count", "sites"), [(2_000, 1), (2_000, 4), pytest.param(20_000, 4, marks=pytest.mark.slow)]
 )
 @pytest.mark.parametrize("kind", KINDS)
-def test_gross_errors_and_about_the_alert_rate_are_flagged(kind, count, sites, request):
-    if (kind, count, sites) == ("three minorities", 2_000, 4):
-        request.applymarker(pytest.mark.xfail(reason="under min_group rows at each site, they get no group"))
+def test_gross_errors_and_about_the_alert_rate_are_flagged(kind, count, sites):
     random = np.random.default_rng(0)
     rows, new = (np.c_[random.normal(size=(n, 3)), KINDS[kind](random, n)] for n in (count, 10_000))
     model = farflung.fit(np.split(rows, sites), detectors="kmeans")
     wrong = rows[:300].copy()
     wrong[np.arange(300), np.arange(300) % 3] = random.choice([-14, 14], 300)
     assert (model.score(wrong) > 1).all()
-    least, most = (0.004, 0.025) if count < 10_000 else (0.007, 0.013)  # 16 rows set the level, or 160
+    least, most = (0.005, 0.025) if count < 10_000 else (0.007, 0.013)  # 16 rows set the level, or 160
     assert least <= np.mean(model.score(new) > 1) <= most
     assert model.alert_rate == pytest.approx(0.01, rel=0.1)
 
