@@ -56,8 +56,8 @@ class PublishedJob:
         table = table.narrowed(name for name in table.names if match_key(name) in measured)
         labels = [each.name for each in schema.columns if each.kind == "label" and each.name not in ignored]
         id_name = None if self._id_name in ignored else self._id_name
-        table, order = table.with_columns(labels), list(schema.by_name)
-        names = tuple(sorted(table.names, key=lambda name: order.index(match_key(name))))
+        table, order = table.with_columns(labels), {key: place for place, key in enumerate(schema.by_name)}
+        names = tuple(sorted(table.names, key=lambda name: order[match_key(name)]))
         return replace(table, names=names, ignored=ignored, id_name=id_name)
 
     def _describe(self, request: Describe) -> Description:

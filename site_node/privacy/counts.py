@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
-from numpy.typing import NDArray
 
 from anomaly_math.arrays import Floats, Ints
 from protocol import codec
@@ -18,7 +17,7 @@ from protocol.messages.fit import CountRealScores, RealScoreCounts
 from protocol.messages.score import NoisyCount, ScoreRows
 from site_node.privacy.cells import Cells
 from site_node.privacy.noise import COUNTS_SHARE, Budget, rho_of
-from site_node.privacy.rows import RealRows
+from site_node.privacy.rows import Chosen, RealRows
 from site_node.privacy.state import Answer, Register, State, Store
 from site_node.tables.sampling import take_rows
 from site_node.tables.table import Table
@@ -27,8 +26,6 @@ QUESTIONS = {"fit": 3, "score": 4}  # for each row. The two have equal allowance
 # `fit` examines from 20,000 to 50,000 rows: more, the more noise there is. A larger site asks other rows each
 # time, and so has more questions.
 _FOR_FIT, _FOR_FIT_BY_EPSILON = (20_000, 50_000), 160_000
-
-Chosen = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

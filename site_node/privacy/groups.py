@@ -71,7 +71,8 @@ class _Sums:
         self.values = np.zeros((1, self._indicators.shape[1]))
         worth_relating = budget.noise(1) * self.bound**2 * math.sqrt(width) < 3.5 * weight
         self.root = np.eye(width) if 1 < width <= MAX_RELATED and worth_relating else np.ones((1, width))
-        self._least_gain: float | None = None  # after earlier batches, this one's part in an average
+        # How much of what a sum finds is kept, even where noise could explain it.
+        self._mean_gain, self._shape_gain = 0.0, 1.0
 
     def start_from(self, earlier: Sequence[Batch]) -> None:
         """Sums then measure how this batch differs from the last, and count for less if it does not."""
@@ -79,11 +80,12 @@ class _Sums:
         self.centroids = last.mean[None]
         root = overall_root(last.root, last.centroids, last.counts)
         self.root = np.diag(root[0]) if len(root) < len(self.root) else root
-        self._least_gain = 1 / (1 + sum(np.square(each.profile.weight / self._weight) for each in earlier))
+        others = sum(np.square(each.profile.weight / self._weight) for each in earlier)
+        self._mean_gain = self._shape_gain = 1 / (1 + others)  # this batch's part in an average
 
     def take_mean(self, share: float) -> None:
         found = self._budget.sum("mean", share, self._white(), self.bound)
-        shift = shrunk(found.values, found.noise, self._least_gain or 0)
+        shift = shrunk(found.values, found.noise, self._mean_gain)
         self.centroids = self.centroids + coloured(shift / self._weight, self.root)
 
     def take_shape(self, name: str, share: float) -> tuple[Floats, Floats]:
@@ -96,11 +98,11 @@ class _Sums:
         found = self._budget.sum(name, share, white, self.bound, by=white / self.bound)
         covariance = (found.values + found.values.T) * self.bound / (2 * self._weight)
         noise, before = found.noise * self.bound / (math.sqrt(2) * self._weight), root.T @ root
-        self.root = refined_root(root, covariance, noise, self._least_gain or 1)
+        self.root = refined_root(root, covariance, noise, self._shape_gain)
         return root.T @ covariance @ root, noise * np.sqrt(np.outer(*[before.diagonal()] * 2) + before**2)
 
     def split(self, count: int) -> None:
-        random, self._least_gain = np.random.default_rng(0), None
+        random, self._shape_gain = np.random.default_rng(0), 1.0
         self._whole = np.hstack([self.centroids + coloured(self._white(), self.root), self._indicators])
         self.centroids = self.centroids + seeds(self.root, count, random)
         self.values = random.normal(scale=0.1, size=(count, self._indicators.shape[1]))

@@ -6,21 +6,18 @@ Every decision follows from the schema, the ids, the persons and the row count. 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from protocol.messages.release import Release
 from protocol.messages.standing import Standing
 from site_node.privacy.noise import GROUPS_SHARE, PROFILE_SHARE, epsilon_of, rho_of
 from site_node.privacy.release import publish
-from site_node.privacy.rows import RealRows
+from site_node.privacy.rows import Chosen, RealRows
 from site_node.privacy.state import State, Store
 from site_node.settings import log
 from site_node.tables.sampling import take_rows
 
 FEWEST_NEW = 50
 _RENEW = "Its operator can publish afresh with `farflung site renew`"
-
-Chosen = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

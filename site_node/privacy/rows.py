@@ -14,6 +14,8 @@ from protocol.messages.columns import match_key
 from protocol.messages.schema import Schema
 from site_node.tables.table import Table, Text
 
+Chosen = NDArray[np.bool_]  # for each row, or each key
+
 
 @dataclass(frozen=True)
 class Keys:
@@ -27,11 +29,11 @@ class Keys:
         distinct, places = np.unique(hash_texts(text.levels), return_inverse=True)
         return cls(distinct, np.append(places, -1)[text.codes])
 
-    def of_rows(self, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def of_rows(self, chosen: Chosen) -> Chosen:
         """From a choice among the keys to the rows that hold them."""
         return np.asarray(np.append(chosen, False)[self.places])
 
-    def held_by(self, rows: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def held_by(self, rows: Chosen) -> Chosen:
         """From a choice among the rows to the keys that they hold."""
         return np.bincount(self.places[rows] + 1, minlength=len(self.distinct) + 1)[1:] > 0
 
@@ -41,7 +43,7 @@ class Keys:
         np.maximum.at(found, self.places, np.append(values, 0)[others.places])
         return found[:-1]
 
-    def among(self, rows: NDArray[np.bool_]) -> Hashes:
+    def among(self, rows: Chosen) -> Hashes:
         return self.distinct[self.held_by(rows)]
 
 
@@ -99,7 +101,7 @@ class RealRows:
             digest.update(keys.distinct.tobytes() + np.bincount(keys.places + 1).tobytes())
         return digest.digest()
 
-    def distinct_cells(self, rows: NDArray[np.bool_]) -> Hashes:
+    def distinct_cells(self, rows: Chosen) -> Hashes:
         ordered = np.sort(self.cells[rows])
         distinct: Hashes = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
         return distinct
