@@ -68,19 +68,17 @@ class Mixture:
 
     def expected(self, cells: Cells, shares: Floats) -> Floats:
         """A gap takes the median of what the parts expect, by their likelihoods. Categories follow."""
-        gaps, filled, costs = np.isnan(cells.points), [], self._costs(cells, shares) + np.zeros(len(cells))
-        for part, centre in enumerate(self.centres):
-            parts = np.full(len(cells), part)
-            filled.append(self._filled(cells.points, parts, None))
-            squares = (self.shapes.pulls(filled[-1] - centre, parts) * (filled[-1] - centre)).sum(axis=1)
-            volumes = (
-                self.shapes.log_volumes[part] + (gaps * np.log(self.shapes.diagonals[part])).sum(axis=1) / 2
-            )
-            costs[part] += volumes + self._power * np.log(squares.clip(0) + _FREEDOM)
+        shape = len(self.centres), *cells.points.shape  # every row in every part
+        parts, points = np.repeat(np.arange(shape[0]), len(cells)), np.tile(cells.points, (shape[0], 1))
+        filled = self._filled(points, parts, None)
+        residuals = filled - self.centres[parts]
+        squares = (self.shapes.pulls(residuals, parts) * residuals).sum(axis=1)
+        of_gaps = (np.isnan(points) * np.log(self.shapes.diagonals)[parts]).sum(axis=1) / 2
+        costs = self.shapes.log_volumes[parts] + of_gaps + self._power * np.log(squares.clip(0) + _FREEDOM)
+        costs = costs.reshape(shape[:2]) + self._costs(cells, shares)
         odds = np.nan_to_num(np.exp(costs.min(axis=0) - costs)) + 1e-300
-        weights = np.broadcast_to(odds[:, :, None], (len(odds), *gaps.shape))
-        values = self.categories.commonest(product(odds.T, self.values))
-        return np.hstack([weighted_median(np.array(filled), weights), values])
+        numbers = weighted_median(filled.reshape(shape), np.broadcast_to(odds[:, :, None], shape))
+        return np.hstack([numbers, self.categories.commonest(product(odds.T, self.values))])
 
     def misfits(self, placed: Placed, codes: Ints) -> Floats:
         """By row and column, how far repairing that one cell would lower the row's squared distance."""
