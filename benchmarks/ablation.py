@@ -36,6 +36,9 @@ SWITCHES = {
     "damping": {SCORING + "neighbours._KNEE": 1e9},
     "more than one part": {FIT + "neighbourhood._LEAST_PARTS": 1, FIT + "neighbourhood.MAX_PARTS": 1},
     "trimming a twentieth": {"site_node.jobs.fit._MOST_NORMAL": 1},
+    "dropping the worst-fitting rows": {
+        "anomaly_math.clustering.best_model.without_worst": lambda points, labels, _: (points, labels)
+    },
     "groups for minorities": {
         "anomaly_math.clustering.best_model.minorities": lambda rows, *_: (rows[:0], np.empty(0, np.int64))
     },

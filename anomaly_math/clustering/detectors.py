@@ -49,7 +49,7 @@ def som_labels(points: Floats, parameters: Parameters, random: np.random.Generat
 
 def dbscan_labels(points: Floats, parameters: Parameters, random: np.random.Generator) -> Ints:
     """DBSCAN on a sample. Any point within eps of one of its core points joins the nearest one's cluster."""
-    from scipy.sparse import csgraph, csr_array
+    from sklearn.cluster import DBSCAN
 
     sample = points[:_DBSCAN_SAMPLE]
     distances = np.sqrt(squared_distances(sample, sample))
@@ -57,12 +57,12 @@ def dbscan_labels(points: Floats, parameters: Parameters, random: np.random.Gene
     if min_points > len(sample):
         return np.full(len(points), NOISE)
     reaches = np.partition(distances, min_points - 1)[:, min_points - 1]  # a point is its own first neighbour
-    eps = parameters.eps or float(np.quantile(reaches, _CORE_SHARE))
-    if not (core := reaches <= eps).any():
+    eps = parameters.eps or max(float(np.quantile(reaches, _CORE_SHARE)), 1e-300)
+    found = DBSCAN(eps, min_samples=min_points, metric="precomputed").fit(distances)
+    if not len(core := found.core_sample_indices_):
         return np.full(len(points), NOISE)
-    clusters = csgraph.connected_components(csr_array((distances <= eps)[core][:, core]), directed=False)[1]
     nearest, distance = nearest_centre(points, sample[core])
-    return np.where(distance <= eps, clusters.astype(np.int64)[nearest], NOISE)
+    return np.where(distance <= eps, found.labels_[core][nearest], NOISE)
 
 
 DETECTORS: dict[str, Callable[[Floats, Parameters, np.random.Generator], Ints]] = {

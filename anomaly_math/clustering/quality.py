@@ -15,13 +15,11 @@ _SILHOUETTE_SAMPLE = 500
 
 def silhouette(points: Floats, labels: Ints) -> float:
     """The mean over groups of their points' mean silhouette. It is quadratic, so it uses the first points."""
-    points = points[:_SILHOUETTE_SAMPLE]
-    labels = np.unique(labels[: len(points)], return_inverse=True)[1]
-    means, sizes = centroids_of(np.sqrt(squared_distances(points, points)), labels, int(labels.max()) + 1)
-    own = labels, np.arange(len(labels))
-    within, means[own] = means[own] * (sizes / (sizes - 1))[labels], np.inf
-    values = np.nan_to_num((means.min(axis=0) - within) / np.maximum(means.min(axis=0), within))  # 0 if alone
-    return float(np.mean(np.bincount(labels, values) / sizes))
+    from sklearn.metrics import silhouette_samples
+
+    labels = np.unique(labels[:_SILHOUETTE_SAMPLE], return_inverse=True)[1]
+    values = silhouette_samples(points[: len(labels)] - points[0], labels)
+    return float(np.mean(np.bincount(labels, values) / np.bincount(labels)))
 
 
 def davies_bouldin(points: Floats, labels: Ints) -> float:
