@@ -1,7 +1,7 @@
 """The kernel that fills neighbour lists through the index."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,7 +67,7 @@ def _search(
     for query in range(start, start + len(working.homes)):
         point, distances = queries.points[query], queries.lists[queries.slots[query]]
         found = queries.rows[query] if len(queries.rows) else working.homes[:0]
-        group = listed = np.int64(-1)
+        group = listed = -1
         if low == 0:
             listed = walk.list_groups(blocks, point, low, groups, group, scratch)
             group, listed = walk.pop_group(scratch, listed, distances[-1])
@@ -161,7 +161,7 @@ def _measure(
     working: _Working,
 ) -> None:
     shortlist, pending = working.shortlist, working.pending
-    count = np.int64(0)  # for a plain 0, Numba would compile `merge` a second time
+    count: Any = np.int64(0)  # for a plain 0, Numba would compile `merge` a second time
     for place in range(listed):
         shortlist[place] = blocks.order[group * GROUP + (shortlist[place] & (GROUP - 1))]
         prefetch(blocks.points[shortlist[place]])
