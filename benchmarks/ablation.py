@@ -81,11 +81,11 @@ def plant(table):
     return spoilt, wrong
 
 
-def errors_found(random, others, deviations=6):
+def errors_found(random, others, deviations=6, column=0):
     """The share flagged of wrong cells, beside other columns that are uneven."""
     rows = np.column_stack([random.normal(size=(len(others), 3)), others])
     wrong = rows[:300].copy()
-    wrong[:, 0] = deviations
+    wrong[:, column] = deviations
     return np.mean(fit(np.split(rows, 3)).score(wrong) > 1)
 
 
@@ -107,7 +107,9 @@ def wrong_unit_found(random):
 CASES = {
     "errors found beside flags": lambda r: errors_found(r, r.random((6_000, 5)) < 0.02),
     "beside skew": lambda r: errors_found(r, r.lognormal(0, 1.5, (6_000, 3))),
-    "beside a minority": lambda r: errors_found(r, r.normal(size=6_000) + 40 * (r.random(6_000) < 0.03)),
+    "in a minority's column": lambda r: errors_found(
+        r, r.normal(size=6_000) + 40 * (r.random(6_000) < 0.03), deviations=15, column=3
+    ),
     "beside stray cells": lambda r: errors_found(
         r, r.normal(size=(6_000, 6)) + 30 * (r.random((6_000, 6)) < 0.005), deviations=9
     ),

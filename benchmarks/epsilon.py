@@ -3,10 +3,11 @@
     python -m benchmarks.epsilon DIR
 
 DIR holds ADBench's .npz files, used as in benchmarks.accuracy. For a site size, each of five sites gets that
-many rows at random, and only the sets with enough rows for the largest size count.
+many rows at random, and the sets with too few rows are left out.
 """
 
 import argparse
+import warnings
 from collections import defaultdict
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from sklearn.metrics import roc_auc_score
 import farflung
 from farflung.evaluation.experiment import prepare
 from farflung.evaluation.labelled import read_labelled
+from protocol.errors import Advice
 from protocol.messages.columns import TableOptions
 from protocol.messages.release import Release
 from site_node.privacy.noise import rho_of
@@ -56,6 +58,7 @@ def grown(name, table):
 
 
 def main():
+    warnings.simplefilter("ignore", Advice)  # that the sites of a skewed split differ
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
@@ -67,7 +70,7 @@ def main():
             releases = {name: grown(name, table) for name, table in sites.items()}
             growth.append([area(trial, releases, seed), area(trial, sites, seed, 8)])
             for size in () if arguments.only_growth else SIZES:
-                if len(trial.pooled) >= 5 * max(SIZES):
+                if len(trial.pooled) >= 5 * size:
                     small = {name: take_rows(table, slice(size)) for name, table in sites.items()}
                     for level in LEVELS:
                         found[f"{size:,} rows a site"][level].append(area(trial, small, seed, level))
