@@ -23,6 +23,7 @@ from protocol.messages.model import FederatedModel
 _SAMPLED_ALERTS = 300  # so that sampling moves the alert rate by about 6% of itself
 _LEAST_SAMPLE, _MOST_SAMPLED = 100, 400_000
 _LEAST_GAP = 0.25  # deviations; in a table of few distinct rows, the percentiles may be equal
+_CLEAR = 4  # times the noise; fewer alerts than this cannot hold the rate within twofold
 _MOST_DOUBT = 0.05  # a site's rate is left blank if it could be off by more
 
 Alerts = dict[str, Any]  # fields of a site's summary
@@ -64,15 +65,18 @@ def with_real_level(
         name: CountRealScores(model=_for_site(model, place), site=name, edges=EDGES)
         for place, name in enumerate(rows)
     }
-    replies, level = list(job.ask(requests).values()), 1.0
+    replies, level, drowned = list(job.ask(requests).values()), 1.0, False
     factors = np.array(
         [count / each.rows if each.rows else 0 for count, each in zip(rows.values(), replies, strict=True)]
     )
     if rate and factors.any():
         factors /= factors[factors > 0].mean()
         noise = float(np.linalg.norm(factors * [each.noise for each in replies]))
-        counts = factors @ [each.counts for each in replies]
-        level = corrected_level(counts, noise, float(factors @ [each.rows for each in replies]), rate)
+        counts, counted = (
+            factors @ [each.counts for each in replies],
+            factors @ [each.rows for each in replies],
+        )
+        level, drowned = corrected_level(counts, noise, counted, rate), bool(rate * counted < _CLEAR * noise)
     told = []
     for reply, made_up in zip(replies, alerts, strict=True):
         doubt = 2 * reply.noise * max(int((level < EDGES).sum()), 1) ** 0.5 / max(reply.rows, 1)
@@ -83,7 +87,9 @@ def with_real_level(
             told.append({"rough_rate": made_up["alert_rate"], "counted": True})
         else:
             told.append({"alert_rate": share, "few_alerts": True, "counted": True})
-    return model.model_copy(update={"level": model.level * level}), told
+    return model.model_copy(update={"level": model.level * level}), [
+        each | {"drowned": drowned} for each in told
+    ]
 
 
 def _for_site(model: FederatedModel, place: int) -> FederatedModel:

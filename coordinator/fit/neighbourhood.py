@@ -5,7 +5,7 @@ import numpy as np
 from anomaly_math.clustering.kmeans import merged
 from anomaly_math.runtime.kernel import Floats
 from anomaly_math.runtime.one_thread import one_thread
-from anomaly_math.scoring.axes import FARTHEST
+from anomaly_math.scoring.axes import FARTHEST, typical, weighted_median
 from anomaly_math.scoring.cells import Categories
 from anomaly_math.scoring.mixture import Mixture, Sums
 from anomaly_math.scoring.neighbours import damped
@@ -19,6 +19,7 @@ _ROUNDS = 3
 _LEAST_PARTS, _MOST_ENTRIES = 4, 1 << 18
 _RIDGE = 0.05  # of the mean variance, added in every direction
 _FOREIGN = 0.1  # a site with less than this of its due in a part has none of it
+_APART, _STRAYS = 0.3, 3  # of the due, and rows
 
 
 def with_neighbourhood(
@@ -57,8 +58,6 @@ def with_neighbourhood(
     for _ in range(_ROUNDS):
         mixture, pooled, own = _refit(job, rows, mixture, axes.floors)
 
-    affinities = (own + 1) / (own.sum(axis=1, keepdims=True) * mixture.shares + 1)
-    affinities[(affinities < _FOREIGN) & (affinities < affinities.max(axis=1, keepdims=True))] = 0
     masses, centres, values = at_most(MAX_CENTRES)
     with one_thread():
         whitening = root_of(pooled, axes.floors + _RIDGE * variances(pooled).clip(0).sum() / max(width, 1))
@@ -74,9 +73,19 @@ def with_neighbourhood(
     )
     members = tuple(
         member.model_copy(update={"affinities": each.clip(max=1e9)})
-        for member, each in zip(model.members, affinities, strict=True)
+        for member, each in zip(model.members, _affinities(own, mixture.shares), strict=True)
     )
     return model.model_copy(update={"members": members, "neighbourhood": found})
+
+
+def _affinities(own: Floats, shares: Floats) -> Floats:
+    """By site and part, the site's rows there over its due. A part that is foreign to it gets 0."""
+    due = own.sum(axis=1, keepdims=True) * shares
+    found = (own + 1) / (due + 1)
+    # A small site's counts prove little. But if the part or the site stands apart, a few rows are strays.
+    usual = np.minimum(typical(found, due), weighted_median(found.T, due.T)[:, None])
+    foreign = (found < _FOREIGN) | (usual < _APART) & (own < _STRAYS + _FOREIGN * due)
+    return np.where(foreign & (own < own.max(axis=1, keepdims=True)), 0, found)
 
 
 def _refit(

@@ -23,6 +23,7 @@ class SiteSummary(Message):
     alert_rate: float | None = None  # of rows like its own; None if its counts cannot tell
     few_alerts: bool = False  # the rate is an estimate
     counted: bool | None = None  # for a private site, whether its real rows had a question left for the level
+    drowned: bool = False  # all sites together expect too few alerts to count through the noise
     unlikeness: float | None = None
     unlike_in: str | None = None  # the column of its largest difference
     rough_rate: float = 0.0  # stands for a blank rate in the total, and is too rough to show

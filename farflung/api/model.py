@@ -173,13 +173,21 @@ class Model(Tabular):
 
     @property
     def level_notes(self) -> list[str]:
-        if not (spent := [each.site for each in self.sites if each.counted is False]):
-            return []
-        rest = "the other sites' rows" if any(each.counted for each in self.sites) else "made-up rows alone"
-        return [
-            f"No noisy count came from {some_of(spent)}, so the alert level was set on {rest}. "
-            "A release file gives none, and a daemon only a few for each row."
-        ]
+        notes = []
+        if spent := [each.site for each in self.sites if each.counted is False]:
+            rest = (
+                "the other sites' rows" if any(each.counted for each in self.sites) else "made-up rows alone"
+            )
+            notes.append(
+                f"No noisy count came from {some_of(spent)}, so the alert level was set on {rest}. "
+                "A release file gives none, and a daemon only a few for each row."
+            )
+        if any(each.drowned for each in self.sites):
+            notes.append(
+                "The sites have too few rows, or persons, to set this alert rate through the noise. The "
+                "model may flag several times more or fewer. Worklists still put the worst rows first."
+            )
+        return notes
 
     @property
     def least_alike(self) -> str:

@@ -37,6 +37,8 @@ def in_words(count: NoisyCount) -> str:
 
 def sentence(count: NoisyCount, rows: str) -> str:
     """`rows` says which rows were counted."""
+    if can_tell(count) and count.persons:
+        return f"Flagged rows of {in_words(count)} persons, among {rows}."
     if can_tell(count):
         return f"Flagged {in_words(count)} of {rows}."
     most = min(estimate(count) + count.margin, count.rows)

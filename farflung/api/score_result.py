@@ -9,12 +9,14 @@ from farflung.api import noisy_counts
 from farflung.api.model import Model
 from farflung.api.tabular import Tabular
 from protocol.listing import some_of
+from protocol.messages.model import SolvingSet
 from protocol.messages.score import NoisyCount
 from site_node.output.filters import counted, percent
 from site_node.output.worklist import list_records
 from site_node.scoring.scorer import FlaggedRow
 
 _NAMED_GAPS = 3
+_SWAMPED_SHARE, _SWAMPED_ROWS = 0.25, 30
 
 
 class Gap(NamedTuple):
@@ -95,7 +97,34 @@ class ScoreResult(Tabular):
         remarks = [f"There were no rows to score at {some_of(empty)}."] if empty else []
         if gaps := self.gaps():
             remarks.append(_gaps_line(gaps, rough=not self.one_owner))
+        if swamped := [site for site, each in self.counts.items() if self._is_swamped(each)]:
+            remarks.append(
+                f"Far more rows are flagged at {some_of(swamped)} than the model expects. If a unit or a "
+                "code has changed there, mend it or fit again."
+            )
+        if self.one_owner and (strangers := self._strangers()):
+            remarks.append(
+                f"The model's sites differ, and none is named like {some_of(strangers)}, so a row there "
+                f"passes if it is ordinary at any of {some_of([each.site for each in self.model.sites])}."
+            )
         return remarks
+
+    def _is_swamped(self, site: SiteCounts) -> bool:
+        most = max(_SWAMPED_SHARE, 2 * (self.model.alert_rate or 1))
+        return any(
+            each.flagged - each.margin > max(most * each.rows, _SWAMPED_ROWS)
+            for each in (site.counted, site.arrived)
+            if each
+        )
+
+    def _strangers(self) -> list[str]:
+        """The tables of no known site, if knowing it would change their scores much."""
+        model = self.model.stored
+        if isinstance(model, SolvingSet) or all(
+            each.affinities is None or each.affinities.all() for each in model.members
+        ):
+            return []
+        return [site for site in self.counts if not model.member(site)]
 
     def about_counts(self) -> list[str]:
         advised = {site: each.published.advice for site, each in self.counts.items() if each.published}
@@ -106,8 +135,8 @@ class ScoreResult(Tabular):
             )
         if again := [f"{site} ({c.date})" for site, each in self.counts.items() if (c := each.counted).date]:
             remarks.append(
-                f"The same model and rows were counted before at {some_of(again)}. That count is repeated, "
-                "whatever has been corrected since."
+                f"The same model and ids were counted before at {some_of(again)}. That count is repeated, "
+                "whatever the rows hold now. Only the worklist there is current."
             )
         if spent := [site for site, each in self.counts.items() if each.counted.rows < each.rows]:
             remarks.append(

@@ -1,5 +1,6 @@
 """The two kinds of model that judge new rows, as they are sent to a site and kept in a file."""
 
+import re
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -96,9 +97,19 @@ class FederatedModel(Message):
         return self
 
     def member(self, site: str | None) -> Member | None:
-        """The one with this name, or else the only one that differs from it just in case or spacing."""
+        """The one with this name, or else the only one named like it, as north_feb is like north."""
         alike = [each for each in self.members if site and match_key(each.site) == match_key(site)]
+        if site and not alike:
+            words = [_words(each.site) for each in self.members]
+            shared, given = set.intersection(*words), _words(site)
+            alike = [
+                each for each, own in zip(self.members, words, strict=True) if shared < own <= given | shared
+            ]
         return next((each for each in alike if each.site == site or len(alike) == 1), None)
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", name.casefold()))
 
 
 class SolvingSet(Message):

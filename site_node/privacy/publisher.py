@@ -131,7 +131,7 @@ class Publisher:
         in_live = np.isin(state.registers["batch"].look_up(rows.keys.distinct, -1), live)
         published = min(int(rows.keys.of_rows(in_live).sum()), sum(notes.rows[at] for at in live))
         left_out = count - waiting - published
-        return f"Its release leaves out {left_out:,} of its {count:,} rows" if left_out > count / 2 else None
+        return f"Its release leaves out {left_out:,} of its {count:,} rows" if left_out > count / 4 else None
 
     def _log_changes(self, state: State) -> None:
         """This does follow from the cells, so only the site's own log is told."""

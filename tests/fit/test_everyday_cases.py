@@ -66,11 +66,33 @@ def test_a_site_in_other_units_neither_blinds_the_others_nor_draws_their_alerts(
 
 def test_a_file_named_like_a_site_is_that_sites(model, tmp_path):
     row = ordinary(temperature=[98.6])
-    for name, flagged in (("North", 1), ("west", 0), ("elsewhere", 0)):
+    for name, flagged in (("North", 1), ("north_feb 2", 1), ("west", 0), ("north-east", 0), ("elsewhere", 0)):
         row.to_csv(path := tmp_path / f"{name}.csv", index=False)
         assert (model.score(path)[0] > 1) == len(farflung.score(model, path).worst) == flagged
     with pytest.raises(farflung.InputError, match=r"no site 'nroth'\. It has north"):
         model.score(row, site="nroth")
+
+
+def test_score_says_when_a_table_is_no_sites_and_when_most_of_it_is_flagged(model, hospitals):
+    assert farflung.score(model, hospitals).remarks() == []
+    (remark,) = farflung.score(model, {"may": hospitals["north"]}).remarks()
+    assert "none is named like may" in remark
+    (remark,) = farflung.score(model, {"west": hospitals["north"]}).remarks()
+    assert remark.startswith("Far more rows are flagged at west")
+
+
+@pytest.mark.parametrize("small", [40, 300])
+def test_a_small_site_with_one_cell_in_another_sites_unit_is_not_excused(random, small):
+    def patients(rows):
+        return vitals(random, rows).assign(lab=random.lognormal(0, 0.35, rows))
+
+    tables = {"a": patients(20_000), "b": patients(3_000), "c": patients(800), "d": patients(small)}
+    tables["c"]["lab"] *= 88
+    tables["d"].loc[[5, 6], "lab"] = 90
+    model = farflung.fit(tables, **QUICK)
+    assert (model.score(tables["d"], site="d")[[5, 6]] > 2).all()
+    mended = farflung.score(model, {"c": patients(200)}, n=200).worst
+    assert [row.reasons[0].column for row in mended] == ["lab"] * 200
 
 
 def test_a_table_without_a_name_is_not_taken_for_the_first_site(hospitals):

@@ -112,6 +112,8 @@ def test_a_person_is_published_once_with_one_rows_weight(tmp_path):
     assert site.release().batches[0].profile.weight == pytest.approx(100)
     site.write(frame, visits(200, 600).assign(patient_id=np.arange(200)))
     assert site.batches() == [600, 100]
+    site.write(frame, visits(500, 600).assign(patient_id=np.arange(500) % 200))
+    assert "leaves out 400 of its 1,100 rows" in site.release().advice
 
 
 def test_a_person_who_is_given_a_new_code_is_not_published_again(tmp_path):

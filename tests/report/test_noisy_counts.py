@@ -93,6 +93,7 @@ def test_a_count_says_what_it_rests_on(scored, read, capsys):
         assert words in printed.err
         assert words in page
     assert re.search(r"a +100 +52 ± 3 +1200 +2026-01-31", printed.out)
+    assert "Flagged rows of 61 ± 5 persons, among 190 rows" in printed.out
     assert "1,200 rows on 2026-01-31" in page
     assert [(each["counts_persons"], each["repeated_from"]) for each in data["sites"]] == [
         (True, None),
@@ -106,4 +107,6 @@ def test_a_private_fit_says_which_figures_are_noisy():
     table["b"] = table.a.mask(table.index % 2 == 0)
     model = farflung.fit(table, epsilon=8, alert_rate=0.005, detectors="kmeans")
     assert "It aims to flag 0.5% of them. The sites' noisy counts" in model.caption()
+    assert "too few rows, or persons, to set this alert rate" in " ".join(model.remarks())
+    assert farflung.fit(table, epsilon=8, alert_rate=0.1, detectors="kmeans").level_notes == []
     assert model.agreement.missing_cells().startswith("Missing cells (noise may make some up)")
