@@ -126,7 +126,7 @@ def rounding(site, study, random):
 def codes(site, study, random):
     few = [name for name in study if 2 <= study[name].nunique() <= 4 and site[name].nunique() > 1]
     name = _one_of(few, random)
-    site[name] = site[name] + 1 if study[name].dtype.kind == "f" else site[name].str[:1] + "."
+    site[name] = site[name] + 1 if study[name].dtype.kind == "f" else site[name].str[:1] + "x"
     return (name,)
 
 

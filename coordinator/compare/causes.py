@@ -36,6 +36,7 @@ class _Case:
         self._is_coded = bool(figures.is_coded[self._column])
         self._is_number = bool(figures.is_number[self._column])
         self._moved = bool(self._sign("level") or self._sign("spread"))
+        self._outside = float(np.nan_to_num(figures.outside[contrast.here[0], self._column]))
 
     def codes(self) -> Finding | None:
         """Some values are held only here, and others only there."""
@@ -76,6 +77,8 @@ class _Case:
         top = int(np.argmax(errors))
         if errors[top] > 4 and excess[top] > 0.5 and (not self._is_coded or there.value[top] < 0.05):
             return self._piled(top)
+        if self._outside:  # most cells have moved, and farther than the level shows
+            return None
         explained = (excess[: len(CODES)] * (CODES - usual.level) / (own.level - usual.level))[UNKNOWNS]
         wild = np.abs(CODES[UNKNOWNS] - usual.level) > 4 * usual.spread
         wild &= own.spread > abs(own.level - usual.level) / 4  # or the other cells have moved too
@@ -92,8 +95,8 @@ class _Case:
     def unit(self) -> Finding | None:
         if not self._moved:
             return None
-        (here, there), line = self._shape, self._contrast.here[0]
-        if side := np.nan_to_num(self._figures.outside[line, self._column]):
+        here, there = self._shape
+        if side := self._outside:
             # The sums see no farther than a few scales from the declared centre.
             beyond = f"Mostly {'above' if side > 0 else 'below'} {about(here.level, there.spread)}"
             text = f"{self._against(beyond, f'about {about(there.level, there.spread)}')}. Another unit?"

@@ -39,7 +39,7 @@ class Figures:
     level: Estimate
     spread: Estimate
     outside: Floats
-    is_amount: Mask  # by column: whether it is seldom negative
+    negative: Estimate  # the share of the filled cells
     values: dict[int, Shares]  # by tally for a number, and by named value for a category
     rounding: dict[int, Shares]  # by the step that a cell is a multiple of
     pairs: Ints  # columns that go together
@@ -90,6 +90,11 @@ class Figures:
         """The numbers that have a level and a spread. One with two values has only their shares."""
         varied = (self.yardstick > 0) & (self.held_by(2) < 0.85) & (self.commonest < 0.75)
         return np.flatnonzero(varied & ~self.describes_site)
+
+    @cached_property
+    def is_amount(self) -> Mask:
+        """By column: whether it is seldom negative."""
+        return self.negative.typical().value < 0.25
 
     @cached_property
     def is_rough(self) -> Mask:
@@ -144,7 +149,7 @@ def figures_of(lines: Sequence[Rows], columns: Sequence[Column]) -> Figures:
         numbers.level,
         numbers.spread,
         numbers.outside.value,
-        Estimate(numbers.forms.value[..., 0], numbers.forms.noise[..., 0]).typical().value > 0.75,
+        Estimate(1 - numbers.forms.value[..., 0], numbers.forms.noise[..., 0]),
         values,
         rounding,
         *relations(lines, number_places),

@@ -111,7 +111,8 @@ def _values(figures: Figures) -> list[Measure]:
         if figures.is_number[column]:
             distance = np.abs(CODES[UNKNOWNS] - usual_level[column])
             piling[column] = _piling(value - 3 * noise, usual.value, figures.cells[:, [column]])
-            is_wild[UNKNOWNS] = (distance > max(3 * figures.yardstick[column], 2)) & (low[UNKNOWNS] < 0.2)
+            far = distance > max(3 * figures.yardstick[column], 2)
+            is_wild[UNKNOWNS] = (far | _lone_negatives(figures, column)) & (low[UNKNOWNS] < 0.2)
         for at in np.flatnonzero(most > np.where(is_wild, 0.015, 0.1)).tolist():
             if is_wild[at]:
                 unknown.append((column, at, 0.02))
@@ -134,6 +135,16 @@ def _values(figures: Figures) -> list[Measure]:
         measure("shares", new, 0.15, _shares_apart(0.15, 0.5), stand_out),
         measure("shares", common, 0.17, _shares_apart(0.2, 0.5), among_all),
     ]
+
+
+def _lone_negatives(figures: Figures, column: int) -> Mask:
+    """Which `UNKNOWNS` hold most of a site's negative cells, in a column that has none elsewhere."""
+    negative, shares = figures.negative.value[:, [column]], figures.values[column].estimate.value[:, UNKNOWNS]
+    return (
+        (CODES[UNKNOWNS] < 0)
+        & (median(negative, low=True) < 0.02)
+        & (shares > 0.01 + negative / 2).any(axis=0)
+    )
 
 
 def _piling(sure: Floats, usual: Floats, cells: Floats) -> float:

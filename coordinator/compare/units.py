@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 SD_PER_SPREAD = 1.25  # for a Gaussian
-_WORST_FIT = 12.0  # in squared standard errors
+_WORST_FIT, _AS_GOOD = 12.0, 4.0  # in squared standard errors
 _UNEXPLAINED = 0.03  # the part of a gap that a conversion may leave
 
 
@@ -42,7 +42,14 @@ _CONVERSIONS = (
 
 def other_unit(here: Shape, there: Shape) -> str | None:
     """A question that names the unit, if a conversion explains the difference far better than none."""
-    misfit, guess = min([*_named(here, there), *_multiples(here, there)], default=(math.inf, ""))
+    named = sorted(_named(here, there))
+    negated = here.misfit(there._replace(level=-there.level)), "Signs reversed?"
+    misfit, guess = min(
+        [*named, *_multiples(here, there), *[negated] * (abs(there.level) > there.spread / 2)],
+        default=(math.inf, ""),
+    )
+    if len(named) > 1 and guess == named[0][1] and named[1][0] < misfit + _AS_GOOD:
+        guess += f" {named[1][1]}"
     return guess if misfit < _WORST_FIT and here.misfit(there) > misfit + _WORST_FIT else None
 
 

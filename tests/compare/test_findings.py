@@ -36,6 +36,8 @@ def test_a_clean_trial_has_no_finding():
         ({"height": lambda t: t.height / 100}, "unit", "100 times smaller?"),
         ({"glucose": lambda t: t.glucose * 18}, "unit", "18 times larger?"),
         ({"crp": lambda t: t.crp * 10}, "unit", "10 times larger?"),
+        ({"crp": lambda t: -t.crp}, "unit", "Signs reversed?"),
+        ({"crp": lambda t: t.crp.mask(t.index < 30, -1)}, "filler", 'Does -1 stand for "unknown"?'),
         ({"glucose": 0}, "filler", "Every value is 0 here"),
         ({"pulse": 72}, "filler", "Every value is 72 here"),
         ({"pulse": lambda t: t.pulse.mask(SOME, 999)}, "filler", "25% of values are 999 here, against 0%"),
@@ -191,6 +193,13 @@ def test_a_change_between_batches_has_its_date(columns, words):
     assert named(result) == [("west", *columns, "change")]
     assert words in result.findings[0].text
     assert "in the rows published since 2030-03-01, against" in result.findings[0].text
+
+
+def test_a_switch_to_fahrenheit_is_no_filler_though_many_values_are_99():
+    west = trial(6_000)["west"].assign(temperature=np.random.default_rng(0).normal(36.9, 0.5, 6_000).round(1))
+    release = published("west", west[:3_000], west[3_000:].assign(temperature=fahrenheit))
+    found = farflung.compare(RELEASES | {"west": release}).findings
+    assert ["Another unit?" in each.text for each in found if each.column == "temperature"] == [True]
 
 
 @pytest.mark.parametrize("sites", [2, 4])
