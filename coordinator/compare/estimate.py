@@ -35,7 +35,7 @@ class Estimate(NamedTuple):
             for half in (0.499, 0.501)
         )
         loss = 1.25 if len(value) > 1 else 1  # a median is noisier than a mean
-        return Estimate(lower / 2 + upper / 2, loss * np.hypot.reduce(weights * noise, axis=0))
+        return Estimate(lower / 2 + upper / 2, loss * np.hypot.reduce(weights * np.nan_to_num(noise), axis=0))
 
 
 def median(values: Floats, low: bool = False) -> Floats:

@@ -59,8 +59,10 @@ class Sums:
         count, scales = self._count[: len(self._scales)], self._scales
         # A draft pulls the farthest cells in, so a small site's scale is too small and cuts many cells short.
         pulled = np.fmin(DEFAULT_MIN_GROUP / count, 0.5)
-        level = _near_schema(self._mean(*self._sum("level"), count), 0)
-        distance = _near_schema(self._mean(*self._sum("spread"), count), pulled)
+        # Where noise has swallowed the count, the schema still says where the cells lie.
+        some = np.nan_to_num(count, nan=_FEWEST_CELLS) if self._count_noise else count
+        level = _near_schema(self._mean(*self._sum("level"), some), 0)
+        distance = _near_schema(self._mean(*self._sum("spread"), some), pulled)
         doubt = np.hypot(distance.noise, np.maximum(distance.value - 0.3, 0) * pulled)
         # The sum is of distances from the declared centre, which a site's later rows may have left.
         squared = np.maximum(1 + distance.value, 0) ** 2 - np.maximum(level.value**2 - 1, 0)

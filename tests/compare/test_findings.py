@@ -173,9 +173,16 @@ def test_small_sites_are_named_and_a_wrong_unit_shows_even_there():
     ]
 
 
-def test_a_wrong_unit_shows_at_30_rows_through_the_noise():
-    tables = changed(trial(30, sites=4), temperature=fahrenheit)
-    assert ("west", "temperature", "unit") in named(farflung.compare(tables, epsilon=8))
+@pytest.mark.parametrize(("unlucky", "least"), [(None, 9), ("west", 6), ("east", 6)])
+def test_a_wrong_unit_shows_at_30_rows_through_the_noise(unlucky, least):
+    """In ten draws. At an unlucky site, the noise has taken each count of filled cells below zero."""
+    tables, found = changed(trial(30, sites=4), temperature=fahrenheit), 0
+    for _ in range(10):
+        releases = {name: published(name, table, epsilon=8) for name, table in tables.items()}
+        if unlucky:
+            releases[unlucky].batches[0].profile.filled.values[:] = -5
+        found += ("west", "temperature", "unit") in named(farflung.compare(releases))
+    assert found >= least
 
 
 @pytest.mark.parametrize(
