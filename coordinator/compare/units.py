@@ -43,11 +43,7 @@ _CONVERSIONS = (
 def other_unit(here: Shape, there: Shape) -> str | None:
     """A question that names the unit, if a conversion explains the difference far better than none."""
     named = sorted(_named(here, there))
-    negated = here.misfit(there._replace(level=-there.level)), "Signs reversed?"
-    misfit, guess = min(
-        [*named, *_multiples(here, there), *[negated] * (abs(there.level) > there.spread / 2)],
-        default=(math.inf, ""),
-    )
+    misfit, guess = min([*named, *_multiples(here, there), *_negated(here, there)], default=(math.inf, ""))
     if len(named) > 1 and guess == named[0][1] and named[1][0] < misfit + _AS_GOOD:
         guess += f" {named[1][1]}"
     return guess if misfit < _WORST_FIT and here.misfit(there) > misfit + _WORST_FIT else None
@@ -77,6 +73,11 @@ def _multiples(here: Shape, there: Shape) -> list[tuple[float, str]]:
     shift = here._replace(level=there.level).misfit(there)
     fits = ((here.misfit(there, factor) + cost, _times(factor)) for factor, cost in factors.items())
     return [each for each in fits if each[0] < shift]
+
+
+def _negated(here: Shape, there: Shape) -> list[tuple[float, str]]:
+    has_sign = abs(there.level) > there.spread / 2
+    return [(here.misfit(there._replace(level=-there.level)), "Signs reversed?")] if has_sign else []
 
 
 def _times(factor: float) -> str:

@@ -24,10 +24,7 @@ def federate(
     job: Job, agreement: Agreement, plan: FitPlan, scale: Scale, progress: Progress
 ) -> tuple[FederatedModel, list[SiteSummary]]:
     space, rows = agreement.space, {name: count for name, count in agreement.rows.items() if count > 0}
-    groups, categories = (
-        _most_groups(plan, len(rows)),
-        Categories.of([(c.shares, c.rare) for c in space.categories]),
-    )
+    groups, categories = _most_groups(plan, len(rows)), Categories.of(space.spreads)
     _check_magnitudes(space)
 
     progress(f"building uniform models at {len(rows)} site{'s' * (len(rows) != 1)}")

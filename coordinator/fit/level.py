@@ -72,11 +72,9 @@ def with_real_level(
     if rate and factors.any():
         factors /= factors[factors > 0].mean()
         noise = float(np.linalg.norm(factors * [each.noise for each in replies]))
-        counts, counted = (
-            factors @ [each.counts for each in replies],
-            factors @ [each.rows for each in replies],
-        )
-        level, drowned = corrected_level(counts, noise, counted, rate), bool(rate * counted < _CLEAR * noise)
+        counted = float(factors @ [each.rows for each in replies])
+        level = corrected_level(factors @ [each.counts for each in replies], noise, counted, rate)
+        drowned = rate * counted < _CLEAR * noise
     told = []
     for reply, made_up in zip(replies, alerts, strict=True):
         doubt = 2 * reply.noise * max(int((level < EDGES).sum()), 1) ** 0.5 / max(reply.rows, 1)
@@ -87,9 +85,8 @@ def with_real_level(
             told.append({"rough_rate": made_up["alert_rate"], "counted": True})
         else:
             told.append({"alert_rate": share, "few_alerts": True, "counted": True})
-    return model.model_copy(update={"level": model.level * level}), [
-        each | {"drowned": drowned} for each in told
-    ]
+    told = [each | {"drowned": drowned} for each in told]
+    return model.model_copy(update={"level": model.level * level}), told
 
 
 def _for_site(model: FederatedModel, place: int) -> FederatedModel:

@@ -34,7 +34,7 @@ def cells_of(table: Table, space: FeatureSpace, axes: Axes) -> Cells:
 
 
 def categories_of(space: FeatureSpace) -> Categories:
-    return Categories.of([(column.shares, column.rare) for column in space.categories])
+    return Categories.of(space.spreads)
 
 
 def mixture_of(parts: Parts, space: FeatureSpace) -> Mixture:
